@@ -1,0 +1,1 @@
+"""Whether a saved workbook is its model."""

@@ -1,0 +1,36 @@
+"""A likely reason why a model, as read, does not give its oracle's answers."""
+
+import numpy as np
+
+from tree2xl.evaluate import Forest
+from tree2xl.readers.model import Model
+from tree2xl.readers.xgboost_dump import USE_THE_MODEL
+from tree2xl.records.build import Records
+from tree2xl.steps import Rescaling
+
+_A_FEW = 0.05
+
+
+def likely_cause(model: Model, forest: Forest, records: Records, mismatched: list[int], from_file: bool) -> str:
+    """`mismatched` counts records from 1. `from_file` says that the oracle is a file of predictions."""
+    table, rows = records.table, np.array(mismatched) - 1
+    is_rescaled = any(isinstance(step, Rescaling) for feature in forest.ensemble.features for step in feature.steps)
+    if is_rescaled and table and any(column.dtype == np.float32 for column in table.columns):
+        return "X has float32 columns, which scikit-learn rescales in float32, and a spreadsheet cannot. Fit and convert with float64."
+    if not from_file:
+        return ""
+    if model.kind != "dump":
+        return "The predictions are of other records, or were made with other --rounds, --missing or --offset."
+    blank = np.isnan(records.raw).any(axis=1)
+    if len(rows) <= _A_FEW * len(records):
+        return (
+            "All other records match, so the options are right. Old XGBoost versions rounded thresholds in the dump, "
+            f"those of integer features above all, which sends a few records the other way. {USE_THE_MODEL}"
+        )
+    if blank[rows].all() and not blank.all():
+        return "Only records with missing values differ. Check --missing and --indicators."
+    return (
+        "An option does not fit the model: check --objective, --base-score, --num-class, --num-parallel-tree, "
+        "--rounds (early stopping), --tree-weights (dart), --missing and the order of the columns. Leave out "
+        "--objective and --base-score to have them worked out."
+    )

@@ -1,0 +1,168 @@
+"""Spreadsheet engines that recalculate a saved file. They know nothing of models, so they are independent witnesses."""
+
+import os
+import shutil
+import signal
+import subprocess
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+from xml.etree import ElementTree
+
+from openpyxl.utils import column_index_from_string, get_column_letter
+
+from tree2xl.errors import InputError
+from tree2xl.xlsx import MAIN, CellError, Value, escape_text, open_book
+
+Grid = list[list[Value]]
+
+_ERRORS = {"Na": "#N/A", "Value": "#VALUE!", "Num": "#NUM!", "Div": "#DIV/0!", "Ref": "#REF!", "Name": "#NAME?"}
+_LIBREOFFICE_SECONDS = 1800
+_LIBREOFFICE_HOMES = ("/Applications/LibreOffice.app/Contents/MacOS", r"C:\Program Files\LibreOffice\program")
+# By default LibreOffice keeps a file's cached values and recalculates nothing.
+_ALWAYS_RECALCULATE = """<?xml version="1.0" encoding="UTF-8"?>
+<oor:items xmlns:oor="http://openoffice.org/2001/registry">
+<item oor:path="/org.openoffice.Office.Calc/Formula/Load">
+<prop oor:name="OOXMLRecalcMode" oor:op="fuse"><value>0</value></prop></item>
+</oor:items>"""
+
+
+class Engine(Protocol):
+    name: str
+
+    def type(self, sheet: str, row: int, column: int, values: Sequence[Sequence[Value]]) -> None:
+        """Enter a block of values, as a person would. The file itself is never changed."""
+
+    def calculate(self) -> None: ...
+
+    def read(self, sheet: str, row: int, column: int, height: int = 1, width: int = 1) -> Grid: ...
+
+
+class Embedded:
+    def __init__(self, path: Path, scratch: Path) -> None:
+        import formualizer
+
+        self.name, self._library = "the embedded engine", formualizer
+        # The zip was checked against our own limits when it was opened.
+        unlimited = dict.fromkeys(("max_input_bytes", "max_entries", "max_expanded_bytes", "max_part_bytes"), 1 << 40)
+        try:
+            config = formualizer.WorkbookConfig(enable_changelog=False)
+            self._book = formualizer.Workbook.load_path(str(path), config=config, load_limits=unlimited)
+        except Exception as error:  # formualizer's errors share no root
+            raise InputError(
+                f"The embedded engine cannot load the workbook: {error}. Try --engine libreoffice."
+            ) from error
+
+    def type(self, sheet: str, row: int, column: int, values: Sequence[Sequence[Value]]) -> None:
+        self._book.set_values_batch(sheet, row, column, [list(cells) for cells in values])
+
+    def calculate(self) -> None:
+        try:
+            self._book.evaluate_all()
+        except Exception as error:
+            raise InputError(
+                f"The embedded engine cannot calculate the workbook: {error}. Try --engine libreoffice."
+            ) from error
+
+    def read(self, sheet: str, row: int, column: int, height: int = 1, width: int = 1) -> Grid:
+        area = self._library.RangeAddress(sheet, row, column, row + height - 1, column + width - 1)
+        rows: list[list[Any]] = self._book.sheet(sheet).get_values(area)
+        return [
+            [CellError(_ERRORS.get(value["kind"], "#ERROR")) if type(value) is dict else value for value in cells]
+            for cells in rows
+        ]
+
+
+def find_libreoffice() -> str | None:
+    return shutil.which("soffice", path=os.pathsep.join([os.environ.get("PATH", ""), *_LIBREOFFICE_HOMES]))
+
+
+class LibreOffice:
+    """Each calculation types into a copy of the file, and has LibreOffice load, recalculate and save that."""
+
+    def __init__(self, path: Path, scratch: Path) -> None:
+        self.name, self._path, self._scratch = "LibreOffice", path, scratch
+        self._typed: dict[str, dict[int, dict[int, Value]]] = {}
+        self._sheets: dict[str, dict[int, dict[int, Value]]] = {}
+        self.saved = scratch / "recalculated" / "typed.xlsx"
+
+    def type(self, sheet: str, row: int, column: int, values: Sequence[Sequence[Value]]) -> None:
+        for down, cells in enumerate(values, row):
+            self._typed.setdefault(sheet, {}).setdefault(down, {}).update(enumerate(cells, column))
+
+    def calculate(self) -> None:
+        typed = self._scratch / self.saved.name
+        with open_book(self._path) as book, zipfile.ZipFile(typed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:
+            edits = {book.parts[sheet]: cells for sheet, cells in self._typed.items()}
+            for part in book.archive.namelist():
+                content = book.archive.read(part)
+                copy.writestr(part, _with_values(content, edits[part]) if part in edits else content)
+        self._sheets.clear()
+        convert_with_libreoffice(typed, self.saved, self._scratch / "profile")
+
+    def read(self, sheet: str, row: int, column: int, height: int = 1, width: int = 1) -> Grid:
+        if sheet not in self._sheets:
+            with open_book(self.saved) as book:
+                self._sheets[sheet] = book.values(sheet)
+        rows = (self._sheets[sheet].get(down, {}) for down in range(row, row + height))
+        return [[cells.get(right) for right in range(column, column + width)] for cells in rows]
+
+
+def convert_with_libreoffice(source: Path, target: Path, profile: Path) -> None:
+    """Recalculate and save. `target` has the source's stem, in another folder, and its suffix names the format."""
+    program = find_libreoffice()
+    if program is None:
+        raise InputError("LibreOffice was not found. Install it, or use --engine embedded.")
+    if not profile.exists():
+        (profile / "user").mkdir(parents=True)
+        (profile / "user" / "registrymodifications.xcu").write_text(_ALWAYS_RECALCULATE)
+    target.unlink(missing_ok=True)
+    command = [
+        program,
+        f"-env:UserInstallation={profile.resolve().as_uri()}",
+        "--headless",
+        "--convert-to",
+        target.suffix[1:],
+    ]
+    command += ["--outdir", str(target.parent.resolve()), str(source.resolve())]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True) as process:
+        try:
+            process.wait(_LIBREOFFICE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise InputError("LibreOffice did not finish in half an hour. Use --engine embedded.") from None
+        finally:
+            # soffice is a launcher, whose child would outlive it.
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+    # It exits 0 even when it cannot load the file.
+    if not target.exists():
+        raise InputError("LibreOffice could not load the workbook.")
+
+
+def _with_values(content: bytes, edits: dict[int, dict[int, Value]]) -> bytes:
+    sheet = ElementTree.fromstring(content)
+    data = sheet.find(MAIN + "sheetData")
+    assert data is not None
+    rows = {int(row.attrib["r"]): row for row in data}
+    for number, values in edits.items():
+        row = rows.setdefault(number, ElementTree.Element(MAIN + "row", r=str(number)))
+        cells = {column_index_from_string(cell.attrib["r"].rstrip("0123456789")): cell for cell in row}
+        for column, value in values.items():
+            cell = cells[column] = ElementTree.Element(MAIN + "c", r=f"{get_column_letter(column)}{number}")
+            if isinstance(value, str):
+                cell.set("t", "inlineStr")
+                text = ElementTree.SubElement(
+                    ElementTree.SubElement(cell, MAIN + "is"), MAIN + "t", {"xml:space": "preserve"}
+                )
+                text.text = escape_text(value)
+            elif isinstance(value, int | float):
+                cell.set("t", "b" if isinstance(value, bool) else "n")
+                ElementTree.SubElement(cell, MAIN + "v").text = repr(value + 0)
+        row[:] = [cells[column] for column in sorted(cells)]
+    data[:] = [rows[number] for number in sorted(rows)]
+    return ElementTree.tostring(sheet)
+
+
+ENGINES = {"embedded": Embedded, "libreoffice": LibreOffice}

@@ -1,0 +1,161 @@
+"""Made-up records that go where users' records seldom do: on and next to thresholds, into blanks and rare leaves."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from tree2xl.arrays import Flags, Floats, Ints
+from tree2xl.evaluate import Forest
+from tree2xl.explain.conditions import Condition, Conditions, Edge, shortest_between
+from tree2xl.ir import Bound, Split
+from tree2xl.limits import MAGNITUDE
+
+_DIGITS = 12
+"""Probes stay this short, since spreadsheets compare only about 15 digits."""
+_SAME_TO_A_SPREADSHEET = 1e-14
+
+
+def beside(edge: Edge, above: bool) -> float:
+    """The nearest short number on one side of an edge."""
+    cut = edge.last_low
+    near = float(f"{cut:.{_DIGITS}g}")
+    if (near > cut) == above:
+        return near
+    step = 10.0 ** (math.floor(math.log10(abs(cut))) + 1 - _DIGITS) if cut else 1e-30
+    return float(f"{near + (step if above else -step):.{_DIGITS}g}")
+
+
+class Prober:
+    def __init__(self, forest: Forest, conditions: Conditions, ordinary: Floats, seed: int = 0) -> None:
+        """`ordinary` are sound records, which give the values that a probe does not care about."""
+        self.forest, self._conditions, self._ordinary = forest, conditions, ordinary
+        self._random = np.random.default_rng(seed)
+
+    def _value(self, condition: Condition, usual: float) -> float | None:
+        """A raw value that meets a condition."""
+        domain = self._conditions.domains[condition.input]
+        tried = [usual]
+        if condition.has_ordinary and domain.accepts_ordinary:
+            low, high = max(condition.low.last_low, -MAGNITUDE), min(condition.high.last_low, MAGNITUDE)
+            if not domain.is_ordered:
+                tried.append(domain.ordinary_value)
+            elif low < high:
+                # Whole numbers first, which integer features need.
+                inside = [
+                    math.floor(low) + 1.0,
+                    float(math.floor(high)),
+                    shortest_between(math.nextafter(low, high), high),
+                ]
+                tried += sorted(inside, key=lambda value: (value % 1 != 0, abs(value))) + [low / 2 + high / 2]
+        allowed = [special.value for place, special in enumerate(domain.specials) if condition.specials >> place & 1]
+        values = np.array(tried + allowed[1:] + allowed[:1])
+        fitting = values[self._conditions.holds(condition, values)]
+        return float(fitting[0]) if len(fitting) else None
+
+    def _record(self, path: dict[int, Condition]) -> Floats | None:
+        record = self._ordinary[self._random.integers(len(self._ordinary))].copy()
+        for index, condition in path.items():
+            value = self._value(condition, record[index])
+            if value is None:
+                return None
+            record[index] = value
+        return record
+
+    def _at_split(self, split: Split, path: dict[int, Condition]) -> Iterator[Floats]:
+        """Records that reach a split, with its feature on the threshold, on either side of it, and blank."""
+        record = self._record(path)
+        if record is None:
+            return
+        left, right = (
+            path[side.input] & side if side.input in path else side for side in self._conditions.of_split(split)
+        )
+        edge = self._conditions.of_split(split)[0].high
+        values = [self._value(side, math.inf) for side in (left, right)] + [math.nan]
+        if math.isfinite(edge.last_low):
+            values = [beside(edge, False), beside(edge, True), edge.readable, *values]
+        elif self._conditions.domains[left.input].accepts_ordinary:
+            values.append(self._conditions.domains[left.input].ordinary_value)
+        for value in values:
+            if value is not None and not abs(value) > MAGNITUDE:
+                probe = record.copy()
+                probe[left.input] = value
+                yield probe
+
+    def _probes_of(self, number: int, places: set[int] | None) -> Iterator[Floats]:
+        tree = self.forest.ensemble.trees[number]
+        for place, (node, (_, path)) in enumerate(zip(tree.nodes, self._conditions.of_nodes(tree))):
+            if isinstance(node, Split) and (places is None or place in places):
+                yield from self._at_split(node, path)
+
+    def _sound(self, probes: list[Floats]) -> Floats:
+        raw = np.array(probes).reshape(-1, self._ordinary.shape[1])
+        raw = raw[~self.forest.refused(raw).any(axis=1)]
+        return raw[~too_close(self.forest, raw)]
+
+    def some(self, count: int) -> Floats:
+        """About `count` probes: a record with nothing in it, and those at a seeded sample of splits."""
+        forest = self.forest
+        blank = np.full((1, self._ordinary.shape[1]), np.nan)
+        probes = [np.where(forest.refused(blank), self._ordinary[0], blank)[0], *self._ordinary[:1]]
+        # A few trees are enough, and the conditions of each take time to work out.
+        trees = self._random.permutation(len(forest.roots))[:12]
+        nodes = self._random.permutation(forest.splits[np.isin(forest.tree[forest.splits], trees)])[: count // 5]
+        for number in np.unique(forest.tree[nodes]).tolist():
+            probes += self._probes_of(
+                number, set((nodes[forest.tree[nodes] == number] - forest.roots[number]).tolist())
+            )
+        return self._sound(probes)[:count]
+
+    def all(self) -> Floats:
+        """Probes at every split, less those that add no new leaf and lie on no threshold."""
+        batches = [self.some(2)]
+        for number in range(len(self.forest.roots)):
+            batches.append(self._sound(list(self._probes_of(number, None))))
+        raw = np.concatenate(batches)
+        return raw[np.sort(np.unique(np.nan_to_num(raw, nan=np.inf), axis=0, return_index=True)[1])]
+
+    @cached_property
+    def reachable(self) -> Flags:
+        """By node, whether any record can get there."""
+        conditions = self._conditions
+        return np.array(
+            [
+                all(map(conditions.is_possible, path.values()))
+                for tree in self.forest.ensemble.trees
+                for _, path in conditions.of_nodes(tree)
+            ]
+        )
+
+
+def too_close(forest: Forest, raw: Floats) -> Flags:
+    """Records with a value so near a threshold that a spreadsheet, at 15 digits, may send it the other way."""
+    bounds: dict[int, set[tuple[float, float, bool]]] = {}
+    for tree in forest.ensemble.trees:
+        for split in tree.splits:
+            if isinstance(split.test, Bound):
+                bounds.setdefault(split.feature, set()).add(
+                    (split.test.compared, split.test.last_left, split.test.inclusive)
+                )
+    close, prepared = np.zeros(len(raw), dtype=bool), forest.prepare(raw)
+    for feature, each in bounds.items():
+        compared, last_left, inclusive = np.array(sorted(each)).T
+        values = prepared[:, forest.used.index(feature)]
+        above = np.searchsorted(compared, values)
+        for near in (np.maximum(above - 1, 0), np.minimum(above, len(compared) - 1)):
+            is_equal = np.abs(values - compared[near]) <= _SAME_TO_A_SPREADSHEET * np.abs(compared[near])
+            truth = values <= last_left[near]
+            close |= (is_equal & (truth != (inclusive[near] > 0))) | (
+                (values != compared[near]) & (truth != (values < compared[near]))
+            )
+    return close
+
+
+def visited(forest: Forest, nodes: Ints) -> Flags:
+    """By node, whether any of these leaves lies below it."""
+    seen = np.zeros(len(forest.ids), dtype=bool)
+    seen[nodes.ravel()] = True
+    for splits in forest.levels[::-1]:
+        seen[splits] = seen[forest.children[splits]].any(axis=1)
+    return seen

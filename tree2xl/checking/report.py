@@ -1,0 +1,132 @@
+"""What a conversion or a verification found."""
+
+import html
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from tree2xl.errors import counted
+
+_SHOWN_PROBLEMS = 12
+_SHOWN_RECORDS = 200
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    sheet: str | None = None
+    cell: str | None = None
+    record: int | None = None
+    """Counted from 1, as in the workbook."""
+    tree: int | None = None
+
+
+@dataclass
+class Coverage:
+    """What the recalculated records, supplied and made up, have reached."""
+
+    leaves: int = 0
+    reachable_leaves: int = 0
+    branches: int = 0
+    reachable_branches: int = 0
+
+
+@dataclass
+class Report:
+    path: str
+    model: str
+    library: str
+    layout: str
+    records: int
+    written: bool = False
+    oracle: str | None = None
+    """What gave the true answers: the library and its version, or a file of its predictions."""
+    unchecked: str = ""
+    """Why there is no oracle."""
+    engine: str | None = None
+    records_compared: int = 0
+    """With the oracle, through tree2xl's reading of the model."""
+    records_recalculated: int = 0
+    made_up_records: int = 0
+    cells_audited: int = 0
+    largest_difference: float | None = None
+    coverage: Coverage = field(default_factory=Coverage)
+    problems: list[Problem] = field(default_factory=list)
+    mismatched_records: list[int] = field(default_factory=list)
+    likely_cause: str = ""
+    lacking: str = ""
+    """What must be supplied before the workbook can give a prediction."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        """Nothing was found to be wrong."""
+        return not self.problems
+
+    @property
+    def verified(self) -> bool:
+        """The workbook was recalculated, and agrees with the library's own answers."""
+        return self.ok and self.oracle is not None and self.engine is not None
+
+    @property
+    def status(self) -> str:
+        if not self.ok:
+            return "MISMATCH"
+        return "verified" if self.verified else f"not checked against {self.library}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, "status": self.status, **asdict(self)}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def _lines(self) -> list[tuple[str, str]]:
+        coverage = self.coverage
+        lines = [("Model", self.model), ("Workbook", f"{counted(self.records, 'record')}, {self.layout} layout")]
+        if self.records_compared:
+            lines.append(("Compared", f"{counted(self.records_compared, 'record')} with {self.oracle}"))
+        if self.cells_audited:
+            lines.append(("Audited", f"{counted(self.cells_audited, 'cell')} against the model"))
+        if self.engine:
+            gap = "" if self.largest_difference is None else f"; largest difference {self.largest_difference:.1e}"
+            lines.append(
+                (
+                    "Recalculated",
+                    f"{counted(self.records_recalculated, 'record')} and {self.made_up_records:,} made-up ones, in {self.engine}{gap}",
+                )
+            )
+            lines.append(
+                (
+                    "Coverage",
+                    f"{coverage.leaves:,} of {coverage.reachable_leaves:,} leaves, {coverage.branches:,} of {coverage.reachable_branches:,} branches",
+                )
+            )
+        lines += [("Not checked", self.unchecked)] * bool(self.unchecked and self.ok)
+        lines += [("Missing", self.lacking)] * bool(self.lacking)
+        lines += [("Problem", problem.message) for problem in self.problems[:_SHOWN_PROBLEMS]]
+        if len(self.problems) > _SHOWN_PROBLEMS:
+            lines.append(("Problem", f"and {len(self.problems) - _SHOWN_PROBLEMS:,} more"))
+        if len(self.mismatched_records) > 1:
+            numbers = ", ".join(map(str, self.mismatched_records[:_SHOWN_RECORDS])) + ", ..." * (
+                len(self.mismatched_records) > _SHOWN_RECORDS
+            )
+            lines.append(("Records", f"{len(self.mismatched_records):,} differ: {numbers}"))
+        lines += [("Likely cause", self.likely_cause)] * bool(self.likely_cause)
+        return lines + [("Note", note) for note in self.notes]
+
+    def _headline(self) -> str:
+        against = f" against {self.oracle}" if self.verified else ""
+        return f"{'Wrote ' * self.written}{self.path}: {self.status}{against}"
+
+    def __str__(self) -> str:
+        return "\n".join([self._headline(), *(f"  {title + ':':<14}{text}" for title, text in self._lines())])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        colour = "#1e7b45" if self.verified else "#b26a00" if self.ok else "#c0392b"
+        cell = 'style="text-align:left;vertical-align:top"'
+        rows = "".join(
+            f"<tr><th {cell}>{title}</th><td {cell}>{html.escape(text)}</td></tr>" for title, text in self._lines()
+        )
+        return f'<p style="color:{colour}"><b>{html.escape(self._headline())}</b></p><table>{rows}</table>'

@@ -1,0 +1,68 @@
+"""A copy of a saved workbook that keeps the formulas of only some rows, so that an engine can afford to load it."""
+
+import re
+import shutil
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from tree2xl.arrays import Ints
+from tree2xl.workbook.addresses import letters
+from tree2xl.workbook.layout import Layout
+from tree2xl.workbook.sizing import row_effort
+from tree2xl.xlsx import SavedBook
+
+TESTS_RECALCULATED = 2_000_000
+"""Rows times the tests in one row's formulas. Up to this, every row is recalculated."""
+_TESTS_IN_A_STEP = 8
+_FEWEST_ROWS = 24
+_ROW_START = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>')
+
+
+def rows_to_recalculate(layout: Layout, used: Ints, seed: int = 0) -> Ints:
+    """Places among the rows: all, or the first and last, the first spare one, and a seeded sample of those in use."""
+    rows, ensemble = layout.plan.rows, layout.ensemble
+    tests, steps = row_effort(ensemble)
+    effort = tests + _TESTS_IN_A_STEP * (steps + len(ensemble.trees) * ensemble.leaf_width // 4) + len(layout.prepared)
+    affordable = max(_FEWEST_ROWS, TESTS_RECALCULATED // effort)
+    if rows <= affordable:
+        return np.arange(rows)
+    spare = np.setdiff1d(np.arange(rows), used)
+    ends = np.unique([0, *used[-1:], *spare[:1], rows - 1])
+    pool = np.concatenate(
+        [np.random.default_rng(seed).permutation(np.setdiff1d(used, ends)), np.setdiff1d(spare, ends)]
+    )
+    return np.union1d(ends, pool[: affordable - len(ends)]).astype(int)
+
+
+def write_sample(book: SavedBook, target: Path, first_columns: Mapping[str, int], rows: Collection[int]) -> None:
+    """On each sheet in `first_columns`, cut all rows but the header and `rows` short at that column."""
+    cuts = {book.parts[sheet]: letters(column).encode() for sheet, column in first_columns.items()}
+    kept = {1, *rows}
+    with zipfile.ZipFile(target, "w") as copy:
+        for name in book.archive.namelist():
+            with book.archive.open(name) as part, copy.open(name, "w") as written:
+                if name in cuts:
+                    written.writelines(_cut(row, cuts[name], kept) for row in _rows(part))
+                else:
+                    shutil.copyfileobj(part, written, 1 << 20)
+
+
+def _rows(part: IO[bytes]) -> Iterator[bytes]:
+    rest = b""
+    while chunk := part.read(1 << 22):
+        *rows, rest = (rest + chunk).split(b"</row>")
+        yield from (row + b"</row>" for row in rows)
+    yield rest
+
+
+def _cut(row: bytes, column: bytes, kept: set[int]) -> bytes:
+    start = _ROW_START.search(row)
+    if start is None or int(start[1]) in kept:
+        return row
+    cut = row.find(b'<c r="' + column + start[1] + b'"')
+    # A row that holds the text of a shared formula is needed by those that follow it.
+    return row if cut < 0 or row.find(b' ref="', cut) >= 0 else row[:cut] + b"</row>"

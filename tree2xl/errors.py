@@ -1,0 +1,42 @@
+"""Every error that tree2xl raises on purpose."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+class Tree2xlError(Exception):
+    """The root of all tree2xl errors."""
+
+
+class InputError(Tree2xlError, ValueError):
+    """A model, record, option or path cannot be used. The message gives the cause and the remedy."""
+
+
+class MismatchError(Tree2xlError):
+    """The workbook and the model disagree, so no workbook was left. `report` has the details."""
+
+    def __init__(self, report: Any) -> None:
+        super().__init__(str(report))
+        self.report = report
+
+
+def quoted(value: object) -> str:
+    """A user's value, short and printable enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def listed(values: Sequence[object], most: int = 8) -> str:
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(quoted, values[:most])) + more
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+    by_folded = {candidate.casefold(): candidate for candidate in candidates}
+    near = difflib.get_close_matches(name.casefold(), by_folded, n=3)
+    return f" Did you mean {' or '.join(quoted(by_folded[match]) for match in near)}?" if near else ""

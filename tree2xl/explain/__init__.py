@@ -1,0 +1,1 @@
+"""What drives a model and how, computed from the IR."""

@@ -1,0 +1,308 @@
+"""Splits restated as conditions on raw inputs, which can be merged along a path and put into words."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tree2xl.arrays import Flags, Floats
+from tree2xl.ir import BEYOND_ANY_INPUT, SINGLE_EPSILON, Bound, Ensemble, Feature, Input, Split, Tree, plain
+from tree2xl.steps import (
+    UNKNOWN,
+    Equals,
+    IsMissing,
+    Log,
+    Recode,
+    Replace,
+    Rescaling,
+    WholeCode,
+    apply_steps,
+    last_raw_at_most,
+)
+
+_BLANK = 1
+_LOSES_ORDER = Recode | Equals | IsMissing | WholeCode
+_NO_CATEGORY = 987654321.25
+
+
+class Edge(NamedTuple):
+    """A cut on a raw input. People read its low side as `<= readable` if `inclusive`, otherwise `< readable`."""
+
+    last_low: float
+    readable: float
+    inclusive: bool
+
+
+LOWEST, HIGHEST = Edge(-math.inf, -math.inf, True), Edge(math.inf, math.inf, True)
+
+
+class Condition(NamedTuple):
+    """Ordinary values above `low` and up to `high`, and those special values whose bits are set."""
+
+    input: int
+    low: Edge
+    high: Edge
+    specials: int
+
+    def __and__(self, other: "Condition") -> "Condition":
+        return Condition(
+            self.input, max(self.low, other.low), min(self.high, other.high), self.specials & other.specials
+        )
+
+    @property
+    def has_ordinary(self) -> bool:
+        return self.low.last_low < self.high.last_low
+
+
+class Special(NamedTuple):
+    """Raw values that do not follow the order of numbers: blank, a category, or a marker such as -999."""
+
+    low: float
+    high: float
+    value: float
+    name: str
+
+
+@dataclass
+class Domain:
+    """An input's values, as the model tells them apart."""
+
+    source: Input
+    specials: list[Special]
+    """Blank comes first."""
+    is_ordered: bool
+    accepted: int = 0
+    """The specials that the model does not refuse."""
+    accepts_ordinary: bool = True
+
+    @property
+    def ordinary_value(self) -> float:
+        return UNKNOWN if self.source.labels else _NO_CATEGORY
+
+    @property
+    def categories(self) -> list[int]:
+        """Places among the specials of the accepted values other than blank."""
+        return [place for place in range(1, len(self.specials)) if self.accepted >> place & 1]
+
+
+def shortest_between(low: float, high: float) -> float:
+    if low <= 0 <= high:
+        return 0.0
+    middle = low / 2 + high / 2
+    return next(short for digits in range(1, 18) if low <= (short := float(f"{middle:.{digits}g}")) <= high)
+
+
+def _bits(flags: Flags) -> int:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def _keeps_order(feature: Feature, source: Input) -> bool:
+    return not source.labels and not any(isinstance(step, _LOSES_ORDER) for step in feature.steps)
+
+
+def _special_ranges(feature: Feature, codes: set[int]) -> Iterator[tuple[float, float]]:
+    for place, step in enumerate(feature.steps):
+        ranges = []
+        if isinstance(step, Replace):
+            ranges = [(step.low, step.high)]
+        elif isinstance(step, Log):
+            ranges = [(-BEYOND_ANY_INPUT, math.nextafter(-step.plus_one, -math.inf)), (-step.plus_one,) * 2]
+        elif isinstance(step, Recode):
+            ranges = [(key, key) for key in step.keys]
+        elif isinstance(step, WholeCode):
+            lowest = 0.0 if step.downwards else math.nextafter(-1, 0)
+            ranges = [(code or lowest, math.nextafter(code + 1, 0)) for code in sorted(codes)]
+        if ranges:
+            lows, highs = np.array(ranges, dtype=float).T
+            before = feature.steps[:place]
+            lows = np.nextafter(last_raw_at_most(before, np.nextafter(lows, -np.inf)), np.inf)
+            yield from (
+                (low, high) for low, high in zip(lows.tolist(), last_raw_at_most(before, highs).tolist()) if low <= high
+            )
+        if isinstance(step, _LOSES_ORDER):
+            return
+
+
+def _special(low: float, high: float) -> Special:
+    if low <= -BEYOND_ANY_INPUT:
+        return Special(
+            low, high, math.floor(high) - 1.0, f"below {plain(float(f'{high:.12g}') if abs(high) > 1e-300 else 0)}"
+        )
+    value = low if low == int(low) else shortest_between(low, high)
+    return Special(low, high, value, plain(value))
+
+
+class Conditions:
+    def __init__(self, ensemble: Ensemble) -> None:
+        self._ensemble = ensemble
+        bounds: dict[int, set[Bound]] = defaultdict(set)
+        codes: dict[int, set[int]] = defaultdict(set)
+        rescaled = {
+            index for index, each in enumerate(ensemble.features) if any(isinstance(s, Rescaling) for s in each.steps)
+        }
+        for tree in ensemble.trees:
+            for split in tree.splits:
+                if not isinstance(split.test, Bound):
+                    codes[split.feature] |= split.test
+                elif split.feature in rescaled:
+                    bounds[split.feature].add(split.test)
+        by_input = defaultdict(list)
+        for index, feature in enumerate(ensemble.features):
+            by_input[feature.input].append((feature, codes.get(index, set())))
+        if ensemble.offset:
+            by_input[ensemble.offset.input].append((ensemble.offset, set()))
+        self.domains = [self._domain(source, by_input[index]) for index, source in enumerate(ensemble.inputs)]
+        self._raw_edges = {
+            (index, bound): edge for index, each in bounds.items() for bound, edge in self._unscaled(index, list(each))
+        }
+        self._is_plain = [
+            not feature.steps
+            and len(self.domains[feature.input].specials) == 1
+            and self.domains[feature.input].accepted
+            for feature in ensemble.features
+        ]
+        self._values: dict[int, Floats] = {}
+        self._words: dict[Condition, str] = {}
+
+    @staticmethod
+    def _domain(source: Input, features: list[tuple[Feature, set[int]]]) -> Domain:
+        specials = [Special(math.nan, math.nan, math.nan, "blank")]
+        chains = {feature.steps[: _ordered_length(feature)]: (feature, codes) for feature, codes in features}
+        if source.labels:
+            specials += [
+                Special(code, code, code, f'"{label}"') for code, label in zip(source.categories, source.labels)
+            ]
+        else:
+            ranges = {each for feature, codes in chains.values() for each in _special_ranges(feature, codes)}
+            specials += [_special(*each) for each in sorted(ranges | {(choice, choice) for choice in source.choices})]
+        is_ordered = not source.labels and (
+            not features or any(_keeps_order(feature, source) for feature, _ in features)
+        )
+        domain = Domain(source, specials, is_ordered)
+        tried = np.array([special.value for special in specials] + [domain.ordinary_value])
+        refused = np.zeros(len(tried), dtype=bool)
+        for steps in {feature.steps for feature, _ in features}:
+            refused |= np.isinf(apply_steps(steps, tried))
+        domain.accepted, domain.accepts_ordinary = _bits(~refused[:-1]), not refused[-1]
+        return domain
+
+    def _unscaled(self, index: int, bounds: list[Bound]) -> Iterator[tuple[Bound, Edge]]:
+        """Bounds on a rescaled feature in raw units, each read as the shortest number within rounding of it."""
+        steps = self._ensemble.features[index].steps
+        cuts = np.array([bound.last_left for bound in bounds])
+        rounding = (2 * SINGLE_EPSILON if self._ensemble.single_precision else 1e-14) * np.maximum(np.abs(cuts), 0.5)
+        exact, lows, highs = (last_raw_at_most(steps, cuts + shift).tolist() for shift in (0, -rounding, rounding))
+        for bound, cut, low, high in zip(bounds, exact, lows, highs):
+            readable = shortest_between(low, high) if max(-low, high) < BEYOND_ANY_INPUT else cut
+            yield (
+                bound,
+                Edge(cut if abs(bound.last_left) < BEYOND_ANY_INPUT else bound.last_left, readable, readable <= cut),
+            )
+
+    def of_split(self, split: Split) -> tuple[Condition, Condition]:
+        """The conditions for going left and for going right."""
+        feature, test = self._ensemble.features[split.feature], split.test
+        index, domain = feature.input, self.domains[feature.input]
+        if self._is_plain[split.feature] and isinstance(test, Bound):
+            left, keeps_order = int(split.missing_left), True
+        else:
+            if split.feature not in self._values:
+                tried = [special.value for special in domain.specials] + [domain.ordinary_value]
+                self._values[split.feature] = apply_steps(feature.steps, np.array(tried))
+            values = self._values[split.feature]
+            goes_left = values <= test.last_left if isinstance(test, Bound) else np.isin(values, list(test))
+            goes_left |= np.isnan(values) & split.missing_left
+            left, keeps_order = _bits(goes_left[:-1]), _keeps_order(feature, domain.source)
+            edge = HIGHEST if goes_left[-1] else LOWEST
+        if keeps_order and isinstance(test, Bound):
+            edge = Edge(test.last_left, test.readable, test.readable_inclusive)
+            if feature.steps:
+                edge = self._raw_edges.get((split.feature, test), edge)
+            if abs(edge.last_low) >= BEYOND_ANY_INPUT:
+                edge = HIGHEST if edge.last_low > 0 else LOWEST
+        accepted = domain.accepted
+        return Condition(index, LOWEST, edge, left & accepted), Condition(index, edge, HIGHEST, ~left & accepted)
+
+    def of_nodes(self, tree: Tree) -> Iterator[tuple[Condition | None, dict[int, Condition]]]:
+        """For each node in order: the branch that leads to it, and all the conditions on the way, merged by input."""
+        pending: list[tuple[Condition | None, dict[int, Condition]]] = [(None, {})]
+        for node in tree.nodes:
+            branch, path = pending.pop()
+            yield branch, path
+            if isinstance(node, Split):
+                for side in self.of_split(node)[::-1]:
+                    earlier = path.get(side.input)
+                    pending.append((side, path | {side.input: earlier & side if earlier else side}))
+
+    def holds(self, condition: Condition, values: Floats) -> Flags:
+        holds = (values > condition.low.last_low) & (values <= condition.high.last_low)
+        for place, special in enumerate(self.domains[condition.input].specials):
+            holds[(values >= special.low) & (values <= special.high) if place else np.isnan(values)] = (
+                condition.specials >> place & 1
+            )
+        return holds
+
+    def is_possible(self, condition: Condition) -> bool:
+        return bool(condition.specials) or (condition.has_ordinary and self.domains[condition.input].accepts_ordinary)
+
+    def rule(self, path: dict[int, Condition]) -> str:
+        return " and ".join(map(self.words, path.values())) or "every record"
+
+    def words(self, condition: Condition) -> str:
+        words = self._words.get(condition)
+        if words is None:
+            domain = self.domains[condition.input]
+            describe = _range_words if domain.is_ordered and condition.has_ordinary else _category_words
+            words = self._words[condition] = describe(condition, domain)
+        return words
+
+
+def _ordered_length(feature: Feature) -> int:
+    """How many steps it takes to lose the raw order. One-hot columns of one input share these."""
+    return next(
+        (place + 1 for place, step in enumerate(feature.steps) if isinstance(step, _LOSES_ORDER)), len(feature.steps)
+    )
+
+
+def interval_words(name: str, low: Edge, high: Edge) -> str:
+    below = "" if high is HIGHEST else f" {'≤' if high.inclusive else '<'} {plain(high.readable)}"
+    if low is LOWEST:
+        return name + (below or " is any number")
+    if below:
+        return f"{plain(low.readable)} {'<' if low.inclusive else '≤'} {name}{below}"
+    return f"{name} {'>' if low.inclusive else '≥'} {plain(low.readable)}"
+
+
+def _range_words(condition: Condition, domain: Domain) -> str:
+    words = interval_words(domain.source.name, condition.low, condition.high)
+    besides = ""
+    for place in domain.categories if len(domain.specials) > 1 else ():
+        special, is_allowed = domain.specials[place], condition.specials >> place & 1
+        if is_allowed and not condition.low.last_low < special.low <= special.high <= condition.high.last_low:
+            besides += f" or {special.name}"
+        elif not is_allowed and special.high > condition.low.last_low and special.low <= condition.high.last_low:
+            words += f" (not {special.name})"
+    return words + besides + " or blank" * (condition.specials & _BLANK)
+
+
+def _category_words(condition: Condition, domain: Domain) -> str:
+    def either(names: list[str]) -> str:
+        return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+    name, places = domain.source.name, domain.categories
+    allowed = [domain.specials[place].name for place in places if condition.specials >> place & 1]
+    others = [domain.specials[place].name for place in places if not condition.specials >> place & 1]
+    blank_allowed, blank_accepted = condition.specials & _BLANK, domain.accepted & _BLANK
+    unseen_allowed = condition.has_ordinary and domain.accepts_ordinary
+    if unseen_allowed or (not domain.accepts_ordinary and len(others) + 1 < len(allowed)):
+        if not others:
+            return f"{name} is anything" if blank_allowed or not blank_accepted else f"{name} is not blank"
+        return (
+            f"{name} is not {either(others + ['blank'] * (blank_accepted - blank_allowed))}"
+            + " (or is blank)" * blank_allowed
+        )
+    allowed += ["blank"] * blank_allowed
+    return f"{name} is {either(allowed)}" if allowed else f"{name}: no value gets here"

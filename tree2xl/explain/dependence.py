@@ -1,0 +1,162 @@
+"""How predictions move when some inputs are changed and the rest stay as they are."""
+
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import numpy as np
+from scipy import sparse
+
+from tree2xl.arrays import Floats, Ints
+from tree2xl.evaluate import Forest, blocks
+from tree2xl.explain.conditions import Domain
+from tree2xl.links import apply_links
+from tree2xl.steps import apply_steps
+
+GRID_RESOLUTION = 100
+PERCENTILES = (0.05, 0.95)
+_NUMBERS_AT_ONCE = 4_000_000
+
+
+def grid_for(domain: Domain, values: Floats, resolution: int = GRID_RESOLUTION) -> Floats:
+    """scikit-learn's default grid, but whole numbers stay whole. Of many categories, the commonest."""
+    present = values[~np.isnan(values)]
+    if not domain.is_ordered:
+        known = np.array(
+            domain.source.categories or np.union1d(present, [domain.specials[p].value for p in domain.categories])
+        )
+        counts = (present[:, None] == known).sum(axis=0)
+        return known[np.sort(np.argsort(-counts, kind="stable")[:resolution])]
+    for special in domain.specials[1:]:
+        if abs(special.value) >= 99 and not domain.source.choices:  # A marker such as -999 would stretch the grid.
+            present = present[(present < special.low) | (present > special.high)]
+    distinct = np.unique(present)
+    if len(distinct) < resolution:
+        return distinct
+    low, high = _percentiles(present)
+    grid = np.linspace(low, high, resolution) if low < high else np.linspace(distinct[0], distinct[-1], resolution)
+    return np.unique(grid.round()) if (distinct == distinct.round()).all() else grid
+
+
+def _percentiles(values: Floats) -> Floats:
+    """As the installed scikit-learn takes them, so that curves compare. Before 1.10 it used Cunnane's positions."""
+    if tuple(map(int, re.findall(r"\d+", version("scikit-learn"))[:2])) >= (1, 10):
+        return np.quantile(values, PERCENTILES)
+    places = np.clip(np.array(PERCENTILES) * (len(values) + 0.2) - 0.6, 0, len(values) - 1)
+    return np.interp(places, np.arange(len(values)), np.sort(values))
+
+
+def counts_near(grid: Floats, values: Floats, is_ordered: bool) -> Ints:
+    """How many values are nearest to each grid point or, for categories, equal to it."""
+    if not is_ordered:
+        return (values[:, None] == grid).sum(axis=0)
+    nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, values[~np.isnan(values)])
+    return np.bincount(nearest, minlength=len(grid))[: len(grid)]
+
+
+class Variations:
+    """Predictions for fixed records with some inputs changed.
+
+    A tree can only change its answer for a record whose path through it asks about a changed input, so each walk
+    restarts from the first such split and all other leaves are kept.
+    """
+
+    def __init__(self, forest: Forest, raw: Floats) -> None:
+        self.forest, self.raw = forest, raw
+        self.prepared, self.scores = forest.prepare(raw), forest.score(raw)
+
+    def _restarts(self, inputs: Sequence[int]) -> tuple[Ints, Ints, Floats]:
+        """The record and split of each affected walk, and the records' leaf sums without those trees."""
+        forest = self.forest
+        asks = np.isin(forest.input, inputs)
+        first = np.full(len(asks), -1, dtype=np.int32)
+        for splits in forest.levels:
+            first[forest.children[splits]] = np.where((first[splits] < 0) & asks[splits], splits, first[splits])[
+                :, None
+            ]
+        restarts = first[self.scores.nodes]
+        records, trees = np.nonzero(restarts >= 0)
+        return (
+            records,
+            restarts[records, trees],
+            self.scores.leaf_sums - self._sums(records, self.scores.nodes[records, trees]),
+        )
+
+    def _sums(self, records: Ints, leaves: Ints) -> Floats:
+        forest, shape = self.forest, self.scores.leaf_sums.shape
+        cells = records * shape[1] + forest.first_output[forest.tree[leaves]]
+        sums = np.zeros(shape[0] * shape[1])
+        for value, values in enumerate(forest.values.T):
+            sums += np.bincount(cells + value, values[leaves], len(sums))
+        return sums.reshape(shape)
+
+    def shuffled(self, index: int, orders: Sequence[Ints]) -> list[Floats]:
+        """The outputs when one input's values are put in each of these orders."""
+        forest, ensemble = self.forest, self.forest.ensemble
+        records, restarts, kept = self._restarts([index])
+        columns = [column for column, feature in enumerate(forest.used) if ensemble.features[feature].input == index]
+        prepared, offsets, results = self.prepared.copy(), forest.offsets(self.raw), []
+        for order in orders:
+            prepared[:, columns] = self.prepared[:, columns][order]
+            sums = kept + self._sums(records, forest.descend(prepared, records, restarts))
+            moved = offsets[order] if ensemble.offset and ensemble.offset.input == index else offsets
+            results.append(apply_links(ensemble.links, ensemble.base + moved[:, None] + sums / ensemble.divisor))
+        return results
+
+    def curves(self, inputs: Sequence[int], points: Floats) -> Floats:
+        """Outputs by record, point and output. `points` has a column of raw values for each of `inputs`."""
+        forest, ensemble = self.forest, self.forest.ensemble
+        records, restarts, kept = self._restarts(inputs)
+        records, leaves = self._reachable(inputs, records, restarts)
+        distinct, places = np.unique(leaves, return_inverse=True)
+        rows = records * ensemble.outputs + forest.first_output[forest.tree[leaves]]
+        reach = sparse.csr_array(
+            (
+                forest.values[leaves].ravel(),
+                ((rows[:, None] + np.arange(ensemble.leaf_width)).ravel(), np.repeat(places, ensemble.leaf_width)),
+            ),
+            shape=(kept.size, len(distinct)),
+        )
+        varied = np.tile(self.raw[:1], (len(points), 1))
+        varied[:, inputs] = points
+        sums = np.empty((kept.size, len(points)))
+        for block in blocks(len(points), len(forest.ids), 5 * _NUMBERS_AT_ONCE):
+            sums[:, block] = reach @ self._admitted(inputs, varied[block])[distinct].astype(float)
+        sums += kept.reshape(-1, 1)
+        margins = sums.reshape(*kept.shape, -1).transpose(0, 2, 1) / ensemble.divisor + ensemble.base
+        if ensemble.offset:
+            is_varied = ensemble.offset.input in inputs
+            margins += forest.offsets(varied)[None, :, None] if is_varied else forest.offsets(self.raw)[:, None, None]
+        return apply_links(ensemble.links, margins)
+
+    def _reachable(self, inputs: Sequence[int], records: Ints, nodes: Ints) -> tuple[Ints, Ints]:
+        """Every leaf that each record could reach: it follows its own values, but both ways on `inputs`."""
+        forest = self.forest
+        asks = np.isin(forest.input, inputs)
+        found = [(records[:0], nodes[:0])]
+        while len(nodes):
+            forks = asks[nodes]
+            steps = forest.step(self.prepared, records[~forks], nodes[~forks])
+            records = np.concatenate([records[~forks], np.repeat(records[forks], 2)])
+            nodes = np.concatenate([steps, forest.children[nodes[forks]].ravel()])
+            done = forest.is_leaf[nodes]
+            found.append((records[done], nodes[done]))
+            records, nodes = records[~done], nodes[~done]
+        return np.concatenate([each for each, _ in found]), np.concatenate([each for _, each in found])
+
+    def _admitted(self, inputs: Sequence[int], varied: Floats) -> np.ndarray:
+        """By node and point, whether the point meets every condition on `inputs` down to that node."""
+        forest = self.forest
+        features = [forest.ensemble.features[index] for index in forest.used]
+        prepared = np.zeros((len(features), len(varied)))
+        for column, feature in enumerate(features):
+            if feature.input in inputs:
+                prepared[column] = apply_steps(feature.steps, varied[:, feature.input])
+        admitted = np.ones((len(forest.ids), len(varied)), dtype=bool)
+        for splits in forest.levels:
+            admitted[forest.children[splits]] = admitted[splits, None]
+            if len(asking := splits[np.isin(forest.input[splits], inputs)]):
+                right = forest.goes_right(asking[:, None], prepared[forest.column[asking]])
+                admitted[forest.children[asking, 0]] &= ~right
+                admitted[forest.children[asking, 1]] &= right
+        return admitted

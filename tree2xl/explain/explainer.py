@@ -1,0 +1,264 @@
+"""Explanations of one model on one set of records, as DataFrames."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from tree2xl.arrays import Floats, Ints
+from tree2xl.errors import InputError, did_you_mean, quoted
+from tree2xl.evaluate import Forest, Scores
+from tree2xl.explain import importance
+from tree2xl.explain.conditions import Conditions
+from tree2xl.explain.dependence import GRID_RESOLUTION, Variations, counts_near, grid_for
+from tree2xl.explain.regions import cut_plane
+from tree2xl.explain.shap import TreeShap, cover_from_records
+from tree2xl.ir import Leaf, Tree
+
+SAMPLE = 2_000
+"""Records beyond this are sampled."""
+ICE_CURVES = 50
+PERMUTATIONS = 5
+_NODE_VISITS = 120_000_000
+"""What the sample times the model's size may come to, before the sample shrinks."""
+_SMALLEST_SAMPLE = 100
+
+
+class Explainer:
+    """Get one from `tree2xl.explainer`. Features are named as in the records, before any preprocessing."""
+
+    def __init__(
+        self, forest: Forest, raw: Floats, targets: Floats | None = None, sample: int | None = None, seed: int = 0
+    ) -> None:
+        self.forest, self.ensemble, self.raw, self.targets, self.seed = forest, forest.ensemble, raw, targets, seed
+        self.names = [source.name for source in self.ensemble.inputs]
+        if sample is None:
+            size = self.ensemble.node_count * self.ensemble.leaf_width
+            sample = min(SAMPLE, max(_SMALLEST_SAMPLE, _NODE_VISITS // size))
+        self.rows: Ints = self._drawn(len(raw), sample)
+        """The records that explanations are computed on, counted from 0."""
+
+    def _drawn(self, count: int, size: int) -> Ints:
+        return (
+            np.sort(np.random.default_rng(self.seed).choice(count, size, replace=False))
+            if count > size
+            else np.arange(count)
+        )
+
+    def index_of(self, feature: str | int) -> int:
+        if feature in self.names:
+            return self.names.index(str(feature))
+        if isinstance(feature, int) and 0 <= feature < len(self.names):
+            return feature
+        raise InputError(f"The model has no feature {quoted(feature)}.{did_you_mean(str(feature), self.names)}")
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        return Conditions(self.ensemble)
+
+    @cached_property
+    def scores(self) -> Scores:
+        """For every record."""
+        return self.forest.score(self.raw)
+
+    @cached_property
+    def cover(self) -> Floats | None:
+        """By node: the model's own, or else counted from the records."""
+        if self.ensemble.has_cover:
+            return self.forest.cover
+        return cover_from_records(self.forest, self.scores.nodes) if len(self.raw) else None
+
+    @cached_property
+    def tree_shap(self) -> TreeShap:
+        if self.cover is None:
+            raise InputError(
+                "SHAP values need each node's cover. Give records, or dump the model with with_stats=True."
+            )
+        return TreeShap(self.forest, self.cover)
+
+    @cached_property
+    def _variations(self) -> Variations:
+        if not len(self.raw):
+            raise InputError("This explanation needs records. Give X.")
+        return Variations(self.forest, self.raw[self.rows])
+
+    @cached_property
+    def shap_values(self) -> Floats:
+        """By sampled record, input and output."""
+        return self.tree_shap.values(self._variations.raw)
+
+    @cached_property
+    def _gains(self) -> Floats:
+        return importance.split_gains(self.forest)
+
+    @property
+    def can_permute(self) -> bool:
+        has_targets = self.targets is not None and not np.isnan(self.targets[self.rows]).any(axis=1).all()
+        return has_targets and self.ensemble.predicts_target and len(self.rows) > 1
+
+    @cached_property
+    def ranking(self) -> list[int]:
+        """The inputs that the model uses, the strongest first: by mean |SHAP| if there are records, else by gain."""
+        splits = importance.totals_by_input(self.forest, np.ones(len(self._gains)))
+        strength = importance.totals_by_input(self.forest, self._gains) if self.ensemble.has_gain else splits
+        if len(self.raw):
+            strength = np.abs(self.shap_values).mean(axis=0).sum(axis=1)
+        offset = self.ensemble.offset and self.ensemble.offset.input
+        return [index for index in np.argsort(-strength, kind="stable").tolist() if splits[index] or index == offset]
+
+    def importance(self, repeats: int = PERMUTATIONS) -> pd.DataFrame:
+        """A row for each feature, the strongest first, and a column for each measure that can be computed."""
+        forest, ensemble = self.forest, self.ensemble
+        splits = importance.totals_by_input(forest, np.ones(len(self._gains)))
+        measures = {"splits": splits.astype(int)}
+        for name, by_node in (("gain", self._gains if ensemble.has_gain else None), ("cover", self.cover)):
+            if by_node is not None:
+                measures[f"total {name}"] = importance.totals_by_input(forest, by_node)
+                measures[f"average {name}"] = measures[f"total {name}"] / np.maximum(splits, 1)
+        if ensemble.importances:
+            inputs = [feature.input for feature in ensemble.features]
+            measures["library"] = np.bincount(inputs, ensemble.importances, len(self.names))
+        if len(self.raw):
+            measures["mean |SHAP|"] = np.abs(self.shap_values).mean(axis=0).sum(axis=1)
+        if self.can_permute and self.targets is not None:
+            rises = importance.permutation_rises(self._variations, self.targets[self.rows], repeats, self.seed)
+            measures["permutation"], measures["permutation spread"] = rises.mean(axis=1), rises.std(axis=1)
+        for output, name in enumerate(ensemble.output_names if ensemble.outputs > 1 else ()):
+            if ensemble.has_gain and ensemble.leaf_width == 1:
+                own = forest.splits[forest.first_output[forest.tree[forest.splits]] == output]
+                measures[f"total gain, {name}"] = importance.totals_by_input(forest, self._gains, own)
+            if len(self.raw):
+                measures[f"mean |SHAP|, {name}"] = np.abs(self.shap_values[:, :, output]).mean(axis=0)
+        ranked = set(self.ranking)
+        order = self.ranking + [index for index in range(len(self.names)) if index not in ranked]
+        return pd.DataFrame(measures, index=pd.Index(self.names, name="feature")).iloc[order]
+
+    def interactions(self) -> pd.DataFrame:
+        """Pairs of features whose splits directly follow one another, by the gain of both splits or else by count."""
+        pairs, counts, gains = importance.following_pairs(self.forest, self._gains)
+        first, second = np.array(self.names, dtype=object)[pairs].T
+        table = pd.DataFrame({"first": first, "second": second, "count": counts})
+        if self.ensemble.has_gain:
+            table["gain"] = gains
+        return table.sort_values(table.columns[-1], ascending=False, kind="stable", ignore_index=True)
+
+    def shap(self, output: int = 0) -> pd.DataFrame:
+        """A row for each record, numbered from 1: its SHAP values, then the base value. A row adds up to the margin."""
+        table = pd.DataFrame(self.shap_values[:, :, output], self._record_index(self.rows), self.names)
+        table.insert(len(self.names), "base value", self.tree_shap.base[output], allow_duplicates=True)
+        return table
+
+    def grid(self, index: int, resolution: int = GRID_RESOLUTION) -> Floats:
+        """The raw values at which an input's curves are drawn."""
+        grid = grid_for(self.conditions.domains[index], self.raw[:, index], resolution)
+        return grid[self.accepts(index, grid)]
+
+    def accepts(self, index: int, values: Floats) -> np.ndarray:
+        tried = np.zeros((len(values), len(self.names)))
+        tried[:, index] = values
+        return ~self.forest.refused(tried)[:, index]
+
+    def curves(self, inputs: Sequence[int], points: Floats) -> Floats:
+        """Outputs by sampled record, point and output."""
+        return self._variations.curves(inputs, points.reshape(len(points), len(inputs)))
+
+    def partial_dependence(self, feature: str | int, grid_resolution: int = GRID_RESOLUTION) -> pd.DataFrame:
+        """The mean prediction at each grid value, then for a missing value if the model takes one."""
+        index = self.index_of(feature)
+        grid, values = self.grid(index, grid_resolution), self.raw[:, index]
+        counts = counts_near(grid, values, self.conditions.domains[index].is_ordered)
+        if self.accepts(index, np.array([np.nan]))[0]:
+            grid, counts = np.append(grid, np.nan), np.append(counts, np.isnan(values).sum())
+        table = pd.DataFrame(self.curves([index], grid).mean(axis=0), self._axis(index, grid), self.output_names)
+        table["records"] = counts
+        return table
+
+    def partial_dependence_2d(
+        self, first: str | int, second: str | int, grid_resolution: int = 20, output: int = 0
+    ) -> pd.DataFrame:
+        """The mean prediction with the first feature down the rows and the second across the columns."""
+        return self.partial_dependence_maps(first, second, grid_resolution)[output]
+
+    def partial_dependence_maps(self, first: str | int, second: str | int, grid_resolution: int) -> list[pd.DataFrame]:
+        """One table for each output."""
+        inputs = [self.index_of(first), self.index_of(second)]
+        if inputs[0] == inputs[1]:
+            raise InputError(f"A pair needs two different features, not {quoted(first)} twice.")
+        down, across = (self.grid(index, grid_resolution) for index in inputs)
+        means = self.curves(inputs, np.array(list(product(down, across)))).mean(axis=0)
+        axes = self._axis(inputs[0], down), self._axis(inputs[1], across)
+        return [pd.DataFrame(values.reshape(len(down), len(across)), *axes) for values in means.T]
+
+    def ice(
+        self,
+        feature: str | int,
+        curves: int = ICE_CURVES,
+        centered: bool | float | str = False,
+        grid_resolution: int = GRID_RESOLUTION,
+        output: int = 0,
+    ) -> pd.DataFrame:
+        """A column for each of a seeded sample of records.
+
+        `centered=True` anchors the curves at the grid's first point; a value anchors them at that value.
+        """
+        index = self.index_of(feature)
+        grid, rows = self.grid(index, grid_resolution), self.rows[self._drawn(len(self.rows), curves)]
+        anchor = grid[:1] if isinstance(centered, bool) else np.array([self._raw_value(index, centered)])
+        if not len(rows):
+            raise InputError("This explanation needs records. Give X.")
+        values = (
+            Variations(self.forest, self.raw[rows]).curves([index], np.append(anchor, grid)[:, None])[:, :, output].T
+        )
+        values = values[len(anchor) :] - (0 if centered is False else values[: len(anchor)])
+        return pd.DataFrame(values, self._axis(index, grid), self._record_index(rows))
+
+    def leaf_rules(self, tree: int = 0) -> pd.DataFrame:
+        """Each leaf's rule in words, and its values."""
+        nodes = self.tree(tree).nodes
+        paths = self.conditions.of_nodes(self.tree(tree))
+        rows = {
+            n.id: [self.conditions.rule(path), *n.values] for n, (_, path) in zip(nodes, paths) if isinstance(n, Leaf)
+        }
+        values = self.ensemble.output_names if self.ensemble.leaf_width > 1 else ["value"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=["rule", *values]).rename_axis("leaf")
+
+    def strongest_in_tree(self, tree: int) -> list[int]:
+        own = self.forest.splits[self.forest.tree[self.forest.splits] == tree]
+        weights = np.abs(self._gains) + 1e-300 if self.ensemble.has_gain else 0.5**self.forest.depth
+        strength = importance.totals_by_input(self.forest, weights, own)
+        return [index for index in np.argsort(-strength, kind="stable").tolist() if strength[index]]
+
+    def regions(self, first: str | int, second: str | int, tree: int = 0) -> pd.DataFrame:
+        """The rectangles that one tree cuts two features into: above each low and up to each high."""
+        nodes = self.tree(tree).nodes
+        found = cut_plane(self.tree(tree), self.conditions, (self.index_of(first), self.index_of(second)))
+        rows = [
+            [*(edge.last_low for span in region.spans for edge in span), [nodes[leaf].id for leaf in region.leaves]]
+            for region in found
+        ]
+        return pd.DataFrame(rows, columns=["first low", "first high", "second low", "second high", "leaves"])
+
+    @property
+    def output_names(self) -> list[str]:
+        return self.ensemble.output_names if self.ensemble.outputs > 1 else [self.ensemble.prediction_scale]
+
+    def tree(self, number: int) -> Tree:
+        if not 0 <= number < len(self.ensemble.trees):
+            raise InputError(f"There is no tree {number}: they run from 0 to {len(self.ensemble.trees) - 1}.")
+        return self.ensemble.trees[number]
+
+    def _raw_value(self, index: int, value: float | str) -> float:
+        labels = self.ensemble.inputs[index].labels
+        if (value not in labels) if labels else isinstance(value, str):
+            raise InputError(f"{quoted(value)} is not a value of {quoted(self.names[index])}.")
+        return labels.index(str(value)) if labels else float(value)
+
+    def _axis(self, index: int, grid: Floats) -> pd.Index:
+        source = self.ensemble.inputs[index]
+        return pd.Index([value if value != value else source.show(value) for value in grid.tolist()], name=source.name)
+
+    @staticmethod
+    def _record_index(rows: Ints) -> pd.Index:
+        return pd.Index(rows + 1, name="record")

@@ -1,0 +1,60 @@
+"""Measures of how much a model relies on each input, and on each pair."""
+
+import numpy as np
+
+from tree2xl.arrays import Floats, Ints
+from tree2xl.evaluate import Forest
+from tree2xl.explain.dependence import Variations
+from tree2xl.ir import Ensemble
+
+_SMALLEST_PROBABILITY = 1e-15
+
+
+def split_gains(forest: Forest) -> Floats:
+    """By node. NaN where the model does not hold them."""
+    gains = np.zeros(len(forest.ids))
+    gains[forest.splits] = [split.gain for tree in forest.ensemble.trees for split in tree.splits]
+    return gains
+
+
+def totals_by_input(forest: Forest, by_node: Floats, splits: Ints | None = None) -> Floats:
+    splits = forest.splits if splits is None else splits
+    return np.bincount(forest.input[splits], by_node[splits], len(forest.ensemble.inputs)).astype(float)
+
+
+def following_pairs(forest: Forest, gains: Floats) -> tuple[Ints, Ints, Floats]:
+    """Pairs of inputs where a split on one directly follows a split on the other: how often, and both splits' gain."""
+    below = forest.splits[forest.input[forest.splits] != forest.input[forest.parent[forest.splits]]]
+    above = forest.parent[below]
+    pairs = np.sort(np.column_stack([forest.input[above], forest.input[below]]), axis=1)
+    distinct, places, counts = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
+    return distinct, counts, np.bincount(places.ravel(), gains[above] + gains[below], len(distinct))
+
+
+def loss_name(ensemble: Ensemble) -> str:
+    if ensemble.classes:
+        return "log loss" if ensemble.classes.has_probabilities else "error rate"
+    return "mean squared error"
+
+
+def loss(ensemble: Ensemble, outputs: Floats, targets: Floats) -> float:
+    if not (ensemble.classes and ensemble.classes.has_probabilities):
+        return float(np.mean((outputs - targets) ** 2))
+    if ensemble.outputs == 1:
+        outputs = np.column_stack([1 - outputs, outputs])
+    chances = outputs[np.arange(len(outputs)), targets[:, 0].astype(int)] / outputs.sum(axis=1)
+    return float(-np.log(np.maximum(chances, _SMALLEST_PROBABILITY)).mean())
+
+
+def permutation_rises(variations: Variations, targets: Floats, repeats: int, seed: int) -> Floats:
+    """The rise in loss, by input and repeat. Records without a target are shuffled but not scored."""
+    ensemble, known = variations.forest.ensemble, ~np.isnan(targets).any(axis=1)
+    random = np.random.default_rng(seed)
+    orders = [random.permutation(len(targets)) for _ in range(repeats)]
+    usual = loss(ensemble, variations.scores.outputs[known], targets[known])
+    return np.array(
+        [
+            [loss(ensemble, outputs[known], targets[known]) - usual for outputs in variations.shuffled(index, orders)]
+            for index in range(len(ensemble.inputs))
+        ]
+    )

@@ -1,0 +1,83 @@
+"""The plane of two inputs, cut into rectangles by one tree."""
+
+import heapq
+from dataclasses import dataclass
+from itertools import count
+
+from tree2xl.explain.conditions import HIGHEST, LOWEST, Condition, Conditions, Domain, Edge
+from tree2xl.ir import Split, Tree
+
+MOST_REGIONS = 200
+
+Span = tuple[Edge, Edge]
+
+
+@dataclass(frozen=True)
+class Region:
+    """On a categorical axis, the categories stand at 1, 2, 3 and so on, and edges lie between them."""
+
+    spans: tuple[Span, Span]
+    leaves: tuple[int, ...]
+    """Places in the tree's nodes. There are several where the tree also splits on other inputs."""
+
+
+def _place_edge(position: float) -> Edge:
+    return Edge(position, position, True)
+
+
+def _whole_span(domain: Domain) -> Span:
+    return (LOWEST, HIGHEST) if domain.is_ordered else (_place_edge(0.5), _place_edge(len(domain.categories) + 0.5))
+
+
+def _side(left: Condition, domain: Domain, span: Span) -> bool | Edge:
+    """Whether the whole span goes left, or else an edge within it where that changes."""
+    low, high = span
+    if domain.is_ordered:
+        edge = left.high
+        return edge if low.last_low < edge.last_low < high.last_low else edge.last_low >= high.last_low
+    first = round(low.last_low - 0.5)
+    sides = [bool(left.specials >> place & 1) for place in domain.categories[first : round(high.last_low - 0.5)]]
+    return _place_edge(first + sides.index(not sides[0]) + 0.5) if len(set(sides)) > 1 else all(sides)
+
+
+def cut_plane(tree: Tree, conditions: Conditions, axes: tuple[int, int], most: int = MOST_REGIONS) -> list[Region]:
+    """Rectangles that tile the plane. Past `most`, the deepest cuts are left out and their leaves share a rectangle."""
+    lefts = {place: conditions.of_split(node)[0] for place, node in enumerate(tree.nodes) if isinstance(node, Split)}
+    domains = [conditions.domains[index] for index in axes]
+
+    def explore(spans: tuple[Span, Span]) -> tuple[tuple[int, ...], tuple[int, int, Edge] | None]:
+        """The leaves that points in the rectangle can reach, and the shallowest cut through it."""
+        leaves, cuts, pending = [], [], [0]
+        while pending:
+            place = pending.pop()
+            node = tree.nodes[place]
+            if not isinstance(node, Split):
+                leaves.append(place)
+                continue
+            side: bool | Edge | None = None
+            if lefts[place].input in axes:
+                axis = axes.index(lefts[place].input)
+                side = _side(lefts[place], domains[axis], spans[axis])
+                if isinstance(side, Edge):
+                    cuts.append((tree.depths[place], axis, side))
+            pending += [node.left if side else node.right] if isinstance(side, bool) else [node.right, node.left]
+        return tuple(leaves), min(cuts, default=None)
+
+    regions: list[Region] = []
+    uncut: list[tuple[int, int, int, Edge, Region]] = []
+    order = count()
+
+    def add(spans: tuple[Span, Span]) -> None:
+        leaves, cut = explore(spans)
+        if cut is None:
+            regions.append(Region(spans, leaves))
+        else:
+            heapq.heappush(uncut, (cut[0], next(order), cut[1], cut[2], Region(spans, leaves)))
+
+    add((_whole_span(domains[0]), _whole_span(domains[1])))
+    while uncut and len(regions) + len(uncut) < most:
+        _, _, axis, edge, region = heapq.heappop(uncut)
+        low, high = region.spans[axis]
+        for half in ((low, edge), (edge, high)):
+            add((half, region.spans[1]) if axis == 0 else (region.spans[0], half))
+    return sorted(regions + [entry[-1] for entry in uncut], key=lambda region: region.spans)

@@ -1,0 +1,24 @@
+"""The largest inputs that tree2xl takes. docs/limits.md lists the same figures."""
+
+from tree2xl.errors import InputError
+
+FILE_BYTES = 500_000_000
+UNZIPPED_BYTES = 2_000_000_000
+TREES = 10_000
+NODES = 2_000_000
+NODE_ID = 10_000_000
+DEPTH = 500
+FEATURES = 5_000
+"""Columns of Data. A pipeline may expand them to ENCODED_FEATURES."""
+ENCODED_FEATURES = 1_000_000
+OUTPUTS = 1_000
+RECORDS = 1_000_000
+RECORD_CELLS = 50_000_000
+WORKBOOK_CELLS = 40_000_000
+MAGNITUDE = 3.4e38
+"""The libraries hold inputs as float32, or treat larger ones as infinite."""
+
+
+def at_most(count: int, limit: int, what: str, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"{what}: {count:,} is past the limit of {limit:,}. {remedy}")

@@ -1,0 +1,13 @@
+"""Progress bars, on stderr, for work that takes more than a moment."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+
+
+def progress(items: Iterable[Item], task: str) -> Iterable[Item]:
+    # disable=None keeps the bar out of logs and pipes.
+    return tqdm(items, desc=task, delay=1, leave=False, disable=None, unit="")

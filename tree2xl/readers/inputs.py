@@ -1,0 +1,133 @@
+"""A model's raw columns: their names and category labels."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tree2xl import limits
+from tree2xl.arrays import Floats
+from tree2xl.errors import InputError, counted, did_you_mean, quoted
+from tree2xl.files import decode, read_bytes
+from tree2xl.ir import Input, plain
+from tree2xl.options import ModelOptions, as_list
+from tree2xl.records.build import EMPTY_LABEL, unseen_label
+from tree2xl.steps import MISSING, UNKNOWN, Recode, Replace, Step
+
+_FEATURE_MAP_LINE = re.compile(r"\s*(\d+)\s+(.*\S)\s+(i|q|int|float|c)\s*")
+
+
+def given_names(options: ModelOptions) -> tuple[list[str] | None, dict[str, str]]:
+    """The names from --feature-names and, if they come from a feature map, each one's type."""
+    given = options.feature_names
+    if given is None:
+        return None, {}
+    types = {}
+    if isinstance(given, PathLike) or (isinstance(given, str) and len(given) < 250 and Path(given).is_file()):
+        path = Path(given)
+        names = [line for line in decode(read_bytes(path), path.name).splitlines() if line.strip()]
+        entries = [_FEATURE_MAP_LINE.fullmatch(line) for line in names]
+        if any(entries):
+            for index, entry in enumerate(entries):
+                if not entry or entry[1] != str(index):
+                    raise InputError(f"{path.name}, line {index + 1}: expected '{index} NAME TYPE' in a feature map.")
+                names[index], types[entry[2]] = entry[2], entry[3]
+        elif len(names) == 1:
+            names = as_list(names[0])
+    else:
+        names = list(map(str, as_list(given)))
+    refuse_bad_names(names)
+    return names, types
+
+
+def refuse_bad_names(names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"Two features are named {quoted(name)}. Give each its own name with --feature-names.")
+
+
+def names_in_order(own: Sequence[str] | None, count: int, options: ModelOptions, prefix: str) -> tuple[list[str], bool]:
+    """The features' names, and whether they are real ones."""
+    limits.at_most(count, limits.ENCODED_FEATURES, "Features", "Train on fewer features.")
+    names = given_names(options)[0] or (list(own) if own is not None and len(own) else None)
+    if names is None:
+        return [f"{prefix}{index}" for index in range(count)], False
+    if len(names) != count:
+        raise InputError(f"The model has {counted(count, 'feature')} but {counted(len(names), 'feature name')}.")
+    refuse_bad_names(names)
+    return names, True
+
+
+def given_categories(options: ModelOptions) -> dict[str, list[Any]]:
+    given = options.categories
+    if isinstance(given, str | PathLike):
+        path = Path(given)
+        try:
+            given = json.loads(decode(read_bytes(path), path.name))
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(f"{path.name} is not JSON: {error}.") from error
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or any(
+        isinstance(labels, str) or not np.iterable(labels) for labels in given.values()
+    ):
+        raise InputError('--categories must look like {"feature": ["label of code 0", "label of code 1"]}.')
+    return {str(name): as_list(labels) for name, labels in given.items()}
+
+
+def refuse_strange_categories(categories: Mapping[str, Any], names: Sequence[str]) -> None:
+    for name in categories:
+        if name not in names:
+            raise InputError(f"--categories names {quoted(name)}, which is no feature.{did_you_mean(name, names)}")
+
+
+def is_missing(label: Any) -> bool:
+    return label is None or label is pd.NA or (isinstance(label, float | np.floating) and math.isnan(label))
+
+
+def are_numbers(labels: Sequence[Any]) -> bool:
+    return all(isinstance(label, int | float | np.number | np.bool_) and abs(float(label)) < 1e15 for label in labels)
+
+
+def label_text(label: Any) -> str:
+    return plain(label) if isinstance(label, float) else str(label) or EMPTY_LABEL
+
+
+def categorical_input(name: str, labels: Sequence[Any], unseen: float) -> tuple[Input, tuple[Step, ...]]:
+    """An input with these labels, and the steps that give each its code and any other the value `unseen`."""
+    if not len(labels):
+        raise InputError(f"The categorical feature {quoted(name)} has no labels. Drop it and fit again.")
+    texts = tuple(map(label_text, labels))
+    if len(set(texts)) < len(texts):
+        raise InputError(f"Two labels of {quoted(name)} read the same, so a cell could not tell them apart.")
+    if are_numbers(labels):
+        choices = tuple(map(float, labels))
+        return Input(name, choices=choices), (Recode(choices, tuple(map(float, range(len(labels)))), unseen),)
+    return Input(name, labels=texts), (Replace(UNKNOWN, UNKNOWN, unseen),)
+
+
+def as_codes(raw: Floats, inputs: Sequence[Input]) -> Floats:
+    """Raw inputs with each category as its code, and an unseen one as missing."""
+    codes = raw.copy()
+    for index, source in enumerate(inputs[: raw.shape[1]]):
+        if known := source.categories:
+            codes[:, index] = Recode(known, tuple(map(float, range(len(known)))), MISSING).apply(raw[:, index])
+    return codes
+
+
+def as_labels(values: Floats, source: Input, originals: Mapping[str, Any], missing: Any = np.nan) -> Any:
+    """One input's values as the objects that the library was fitted on."""
+    if not source.labels:
+        return values
+    known = [originals.get(label, label) for label in source.labels]
+    return np.array(
+        [missing if math.isnan(code) else unseen_label(source) if code < 0 else known[int(code)] for code in values],
+        dtype=object,
+    )

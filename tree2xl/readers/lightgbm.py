@@ -1,0 +1,253 @@
+"""From a LightGBM model, fitted or as saved text, to the IR."""
+
+import json
+import math
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tree2xl.errors import InputError, quoted
+from tree2xl.ir import Bound, Classes, Ensemble, Feature, Input, Leaf, Node, Split, Tree
+from tree2xl.links import Link, LinkKind
+from tree2xl.options import ModelOptions
+from tree2xl.readers import structure
+from tree2xl.readers.inputs import categorical_input, given_categories, names_in_order
+from tree2xl.readers.lightgbm_native import LightGBMNative, load_booster
+from tree2xl.readers.model import FrameCategories, Model, class_labels, refuse_options
+from tree2xl.readers.structure import require
+from tree2xl.readers.thresholds import double_at_most
+from tree2xl.steps import MISSING, Replace, Step, WholeCode
+
+_ZERO = float(np.float32(1e-35))
+"""LightGBM takes anything this small for zero."""
+_NO_MISSING, _ZERO_IS_MISSING = 0, 1
+_LINKS: dict[str, LinkKind | None] = {
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair", "quantile", "mape")),
+    **dict.fromkeys(("lambdarank", "rank_xendcg", "custom")),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
+    **dict.fromkeys(("binary", "multiclassova", "cross_entropy"), "sigmoid"),
+    "multiclass": "softmax",
+    "cross_entropy_lambda": "softplus",
+}
+
+
+def read_text(text: str, source: str, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+    text = text.replace("\r\n", "\n")
+    model = _read(text, source, "model file", options, frame_categories)
+    booster, why_not = load_booster(text)
+    return replace(model, native=booster and LightGBMNative(booster, None, model.ensemble), unchecked=why_not)
+
+
+def read_fitted(fitted: Any, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+    wrapper, kind = fitted if hasattr(fitted, "fit") else None, type(fitted).__name__
+    if not hasattr(fitted, "model_to_string") and not (wrapper and wrapper.__sklearn_is_fitted__()):
+        raise InputError(f"This {kind} is not a fitted model. Call fit() first.")
+    booster = wrapper.booster_ if wrapper else fitted
+    # Like predict, this stops at the best round unless told otherwise.
+    model = _read(booster.model_to_string(num_iteration=options.rounds), kind, kind, options, frame_categories)
+    ensemble = model.ensemble
+    if wrapper:
+        ensemble = replace(ensemble, importances=tuple(map(float, wrapper.feature_importances_)))
+    if hasattr(wrapper, "predict_proba") and model.objective != "custom":
+        if ensemble.classes is None and any(link.kind != "sigmoid" for link in ensemble.links):
+            raise InputError(
+                f"An LGBMClassifier with the objective {model.objective} is not supported. Use its booster_."
+            )
+        classes = ensemble.classes or Classes((), cut=0.0 if ensemble.links else 0.5)
+        ensemble = replace(ensemble, classes=replace(classes, labels=class_labels(fitted.classes_), is_prediction=True))
+    return replace(model, ensemble=ensemble, native=LightGBMNative(booster, wrapper, ensemble))
+
+
+def _read(text: str, source: str, kind: str, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+    refuse_options(options, ("rounds", "categories", "offset", "exposure"), "a LightGBM model")
+    try:
+        return _read_sound(text, kind, options, frame_categories)
+    except InputError:
+        raise
+    except (KeyError, IndexError, ValueError, TypeError, OverflowError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{source} is not a sound LightGBM model: {cause}. Save it again with save_model()."
+        ) from error
+
+
+def _fields(block: str) -> dict[str, str]:
+    lines = block.strip().split("\n")
+    fields = {key: value for key, _, value in (line.partition("=") for line in lines)}
+    require(len(fields) == len(lines) and "" not in fields, "a line is repeated or empty")
+    return fields
+
+
+def _read_sound(text: str, kind: str, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+    body, ending, tail = text.partition("\nend of trees")
+    require(ending, "it is cut short")
+    head, *blocks = re.split(r"\n(?=Tree=)", body)
+    header = _fields(head)
+    outputs, count = int(header["num_tree_per_iteration"]), int(header["max_feature_idx"]) + 1
+    structure.refuse_oversize(len(blocks), 0, outputs)
+    require(
+        outputs == int(header["num_class"]) > 0 and len(blocks) % outputs == 0, "the trees do not fill whole rounds"
+    )
+    require(len(header.get("tree_sizes", "").split()) in (0, len(blocks)), "trees are missing")
+    stored = list(map(_fields, blocks))
+    structure.refuse_oversize(len(stored), sum(2 * int(fields["num_leaves"]) - 1 for fields in stored))
+    kinds: dict[int, str] = {}
+    read = [_tree(fields, number, number % outputs, count, kinds) for number, fields in enumerate(stored)]
+    trees = structure.first_rounds(read, options.rounds, outputs)
+
+    own_names = header["feature_names"].split(" ")
+    is_unnamed = own_names == [f"Column_{index}" for index in range(len(own_names))]
+    require(len(own_names) == len(header["feature_infos"].split(" ")) == count, "the features are miscounted")
+    names, named = names_in_order(None if is_unnamed else own_names, count, options, "f")
+    labels = _labels(tail, header, names, {**frame_categories, **given_categories(options)})
+    inputs, features = [], []
+    for index, name in enumerate(names):
+        steps: tuple[Step, ...] = (WholeCode(downwards=False),) if kinds.get(index) == "categories" else ()
+        source = Input(name)
+        if index in labels:
+            source, steps = categorical_input(name, labels[index], unseen=MISSING)
+        if kinds.get(index) == "zero is missing":
+            steps += (Replace(-_ZERO, _ZERO, MISSING),)
+        inputs.append(source)
+        features.append(Feature(name, index, steps))
+
+    objective, *settings = header.get("objective", "custom").split()
+    ensemble = Ensemble(
+        tuple(inputs),
+        tuple(features),
+        trees,
+        base=(0.0,) * outputs,
+        links=_links(objective, settings, outputs),
+        divisor=len(trees) // outputs if "average_output" in header else 1,
+        classes=_classes(objective, outputs),
+        named=named,
+        single_precision=False,
+        predicts_target=objective not in ("lambdarank", "rank_xendcg", "custom"),
+    )
+    categories = {names[index]: each for index, each in labels.items()}
+    options = replace(options, categories=categories or None, feature_names=names if options.feature_names else None)
+    return Model(ensemble, "LightGBM", kind, objective, options=options)
+
+
+def _links(objective: str, settings: list[str], outputs: int) -> tuple[Link, ...]:
+    if objective not in _LINKS:
+        raise InputError(f"The LightGBM objective {quoted(objective)} is not one that tree2xl knows.")
+    values = {key: value for key, _, value in (setting.partition(":") for setting in settings)}
+    require(values.keys() <= {"sqrt", "sigmoid", "num_class"}, "the objective has unknown settings")
+    require(objective == "custom" or int(values.get("num_class", 1)) == outputs, "the objective does not fit the trees")
+    require(objective.startswith("multiclass") <= (outputs > 1), "the objective does not fit the trees")
+    slope = float(values["sigmoid"]) if objective in ("binary", "multiclassova") else 1.0
+    require(0 < slope < 1e30, "the sigmoid is not positive")
+    kind = "square" if "sqrt" in values else _LINKS[objective]
+    return (Link(kind, slope),) if kind else ()
+
+
+def _classes(objective: str, outputs: int) -> Classes | None:
+    if objective not in ("binary", "multiclass", "multiclassova"):
+        return None
+    return Classes(tuple(map(float, range(max(2, outputs)))), is_prediction=outputs > 1)
+
+
+def _labels(tail: str, header: dict[str, str], names: list[str], known: FrameCategories) -> dict[int, list[Any]]:
+    """By feature. LightGBM stores the labels of pandas categorical columns in order, but not which columns they were."""
+    found = re.search(r"^pandas_categorical:(.*)$", tail, re.MULTILINE)
+    stored = (found and json.loads(found[1])) or []
+    by_name = {name.replace(" ", "_"): labels for name, labels in known.items()}
+    named = [index for index, name in enumerate(names) if name.replace(" ", "_") in by_name]
+    if not stored:
+        return {index: list(by_name[names[index].replace(" ", "_")]) for index in named}
+    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", tail, re.MULTILINE)
+    candidates = [
+        named,
+        sorted(map(int, declared[1].split(","))) if declared else [],
+        [index for index, info in enumerate(header["feature_infos"].split(" ")) if info[0] not in "[n"],
+    ]
+    for columns in candidates:
+        if len(columns) == len(stored):
+            require(max(columns) < len(names) and all(isinstance(each, list) for each in stored), "labels are damaged")
+            return dict(zip(columns, stored))
+    raise InputError(
+        f"The model holds labels for {len(stored)} pandas categorical columns, but not which columns they are. "
+        "Name them with --categories, or pass a frame with the training dtypes as X."
+    )
+
+
+def _bound(threshold: float) -> Bound:
+    if -_ZERO <= threshold <= _ZERO:
+        zero_goes_left = threshold >= 0
+        bound = double_at_most(_ZERO if zero_goes_left else math.nextafter(-_ZERO, -1))
+        return replace(bound, readable=0.0, readable_inclusive=zero_goes_left, printed=repr(threshold))
+    return double_at_most(threshold)
+
+
+def _tree(fields: dict[str, str], number: int, output: int, features: int, kinds: dict[int, str]) -> Tree:
+    """Also notes in `kinds` how each feature is split. A negative child is the leaf ~child."""
+    if fields.get("is_linear", "0") != "0":
+        raise InputError("This model has linear trees, whose leaves are regressions. Fit it with linear_tree=False.")
+    leaves = int(fields["num_leaves"])
+    require(leaves > 0 and int(fields["Tree"]) == number, f"tree {number} is misplaced")
+
+    def array(key: str, kind: type, length: int) -> list[Any]:
+        values = list(map(kind, fields[key].split())) if length else []
+        require(len(values) == length, f"{key} of tree {number} has the wrong length")
+        return values
+
+    values, leaf_counts = (
+        array("leaf_value", float, leaves),
+        array("leaf_count", int, leaves if leaves > 1 else 0) or [1],
+    )
+    structure.refuse_non_finite(values, f"A leaf of tree {number}")
+    feature, decision, left, right, counts = (
+        array(key, int, leaves - 1)
+        for key in ("split_feature", "decision_type", "left_child", "right_child", "internal_count")
+    )
+    thresholds, gains = array("threshold", float, leaves - 1), array("split_gain", float, leaves - 1)
+    require(min(counts + leaf_counts) >= 0 and not any(map(math.isnan, thresholds)), f"tree {number} is damaged")
+    sets = int(fields["num_cat"])
+    starts = array("cat_boundaries", int, sets and sets + 1)
+    require(starts == sorted(starts) and starts[:1] in ([], [0]), f"the categories of tree {number} are damaged")
+    words = array("cat_threshold", int, starts[-1] if starts else 0)
+
+    def children(node: int) -> tuple[int, int] | None:
+        require(-leaves <= node < leaves - 1, f"tree {number} has a dangling branch")
+        return (left[node], right[node]) if node >= 0 else None
+
+    places = structure.preorder(children, f"Tree {number}", root=0 if leaves > 1 else -1)
+    require(len(places) == 2 * leaves - 1, f"tree {number} has nodes that nothing leads to")
+    nodes: list[Node] = []
+    for node in places:
+        if node < 0:
+            nodes.append(Leaf(~node, (values[~node],), float(leaf_counts[~node])))
+            continue
+        require(0 <= feature[node] < features and 0 <= decision[node] < 12, f"a split of tree {number} is damaged")
+        test: Bound | frozenset[int]
+        if decision[node] & 1:
+            at = int(thresholds[node])
+            require(0 <= at < sets, f"a category set of tree {number} is not there")
+            kind, test, missing_left = "categories", structure.set_bits(words[starts[at] : starts[at + 1]]), False
+        else:
+            missing_type = decision[node] >> 2
+            kind, test = "zero is missing" if missing_type == _ZERO_IS_MISSING else "numbers", _bound(thresholds[node])
+            # Without a missing type, LightGBM compares NaN as zero.
+            missing_left = thresholds[node] >= 0 if missing_type == _NO_MISSING else bool(decision[node] & 2)
+        if kinds.setdefault(feature[node], kind) != kind:
+            raise InputError(
+                f"The trees read feature {feature[node]} in two ways ({kinds[feature[node]]}; {kind}), as after "
+                "training on with other settings. Train in one go."
+            )
+        gain = gains[node] if math.isfinite(gains[node]) else math.nan
+        nodes.append(
+            Split(
+                node,
+                feature[node],
+                test,
+                places[left[node]],
+                places[right[node]],
+                missing_left,
+                gain,
+                float(counts[node]),
+            )
+        )
+    return Tree(tuple(nodes), output)

@@ -1,0 +1,142 @@
+"""What each XGBoost objective does with base_score and with the margin."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tree2xl.errors import InputError, counted, did_you_mean, quoted
+from tree2xl.ir import Classes
+from tree2xl.links import EXPECTILE_GAP, Link, LinkKind
+from tree2xl.options import as_list
+from tree2xl.readers.thresholds import short_single
+
+Version = tuple[int, ...]
+
+LOGITRAW_STARTS_FROM_BASE_SCORE: Version = (1, 3, 1)
+QUANTILES_ARE_SORTED: Version = (3, 4)
+LOGISTIC_IS_CLAMPED: Version = (3, 2)
+
+LINKS: dict[str, LinkKind | None] = {
+    "reg:squarederror": None,
+    "reg:linear": None,
+    "reg:squaredlogerror": None,
+    "reg:squaredlog1perror": "expm1",
+    "reg:pseudohubererror": None,
+    "reg:absoluteerror": None,
+    "reg:normal": None,
+    "reg:quantileerror": None,
+    "reg:expectileerror": "expectiles",
+    "reg:logistic": "sigmoid",
+    "reg:gamma": "exp",
+    "reg:tweedie": "exp",
+    "count:poisson": "exp",
+    "survival:cox": "exp",
+    "survival:aft": "exp",
+    "binary:logistic": "sigmoid",
+    "binary:logitraw": None,
+    "binary:hinge": "step",
+    "multi:softprob": "softmax",
+    "multi:softmax": "softmax",
+    "rank:pairwise": None,
+    "rank:ndcg": None,
+    "rank:map": None,
+}
+
+
+@dataclass(frozen=True)
+class Meaning:
+    base: tuple[float, ...]
+    links: tuple[Link, ...] = ()
+    classes: Classes | None = None
+    predicts_target: bool = True
+
+
+def refuse_unknown(objective: str) -> None:
+    if objective not in LINKS:
+        raise InputError(
+            f"The objective {quoted(objective)} is not one that tree2xl knows.{did_you_mean(objective, LINKS)} "
+            "For a custom objective, whose predictions are margins, give reg:squarederror."
+        )
+
+
+def parse_version(text: object) -> Version:
+    if not (match := re.match(r"\d{1,4}(\.\d{1,4}){0,2}", str(text))):
+        raise InputError(f"--xgboost-version should look like 2.1.4, not {quoted(text)}.")
+    return tuple(map(int, match[0].split(".")))
+
+
+def parse_numbers(given: Any, what: str) -> list[float]:
+    items = as_list(given.strip().strip("[]")) if isinstance(given, str) else np.ravel(given).tolist()
+    try:
+        numbers = [float(item) for item in items]
+    except (TypeError, ValueError):
+        numbers = []
+    if not numbers or not (np.abs(numbers) < 3e38).all():
+        raise InputError(f"{what} should be a number or a list of numbers, not {quoted(given)}.")
+    return numbers
+
+
+def depends_on_version(objective: str, outputs: int) -> bool:
+    return objective == "binary:logitraw" or (objective == "reg:quantileerror" and outputs > 1)
+
+
+def links_of(objective: str, outputs: int, version: Version) -> tuple[Link, ...]:
+    kind = LINKS[objective]
+    if objective == "reg:quantileerror" and outputs > 1 and version >= QUANTILES_ARE_SORTED:
+        kind = "sort"
+    return (Link(kind),) if kind else ()
+
+
+def meaning_of(objective: str, base_score: list[float], outputs: int, version: Version) -> Meaning:
+    refuse_unknown(objective)
+    if len(base_score) not in (1, outputs):
+        raise InputError(f"base_score has {len(base_score)} values, but the model has {counted(outputs, 'output')}.")
+    if objective.startswith("multi:") and outputs < 2:
+        raise InputError(f"{objective} needs at least two classes. Give their number with --num-class.")
+    scores = np.broadcast_to(np.array(base_score, dtype=np.float32), outputs)
+    with np.errstate(all="ignore"):
+        base = _intercepts(objective, scores, version)
+    if not np.isfinite(base).all():
+        raise InputError(
+            f"{objective} cannot start from a base_score of {', '.join(map(str, scores))}. Give it as XGBoost "
+            "reports it: json.loads(booster.save_config())['learner']['learner_model_param']['base_score']"
+        )
+    classes = None
+    if objective.startswith("multi:"):
+        classes = Classes(tuple(map(float, range(outputs))))
+    elif objective in ("binary:logistic", "binary:hinge") and outputs == 1:
+        is_hinge = objective == "binary:hinge"
+        classes = Classes((0.0, 1.0), has_probabilities=not is_hinge, is_prediction=is_hinge)
+    return Meaning(
+        tuple(map(short_single, base.tolist())),
+        links_of(objective, outputs, version),
+        classes,
+        predicts_target=not objective.startswith(("rank:", "survival:cox", "binary:logitraw")),
+    )
+
+
+def _intercepts(objective: str, scores: np.ndarray, version: Version) -> np.ndarray:
+    """In float32, as XGBoost computes them."""
+    kind = LINKS[objective]
+    if kind == "sigmoid" or (objective == "binary:logitraw" and version < LOGITRAW_STARTS_FROM_BASE_SCORE):
+        if version >= LOGISTIC_IS_CLAMPED and ((scores >= 0) & (scores <= 1)).all():
+            scores = scores.clip(np.float32(1e-6), 1 - np.float32(1e-6))
+        return -np.log(1 / scores - 1)
+    if kind == "exp":
+        return np.log(scores)
+    if kind == "expm1":
+        return np.log1p(scores)
+    if kind == "expectiles":
+        gaps = np.maximum(np.diff(scores) - np.float32(EXPECTILE_GAP), np.float32(EXPECTILE_GAP))
+        return np.concatenate([scores[:1], gaps + np.log(-np.expm1(-gaps))])
+    return scores
+
+
+def base_score_of(objective: str, intercepts: np.ndarray, version: Version) -> np.ndarray:
+    """The inverse of `_intercepts`."""
+    if objective == "binary:logitraw" and version < LOGITRAW_STARTS_FROM_BASE_SCORE:
+        return Link("sigmoid").apply(intercepts)
+    kind = LINKS[objective]
+    return Link(kind).apply(intercepts) if kind in ("sigmoid", "exp", "expm1", "expectiles") else intercepts

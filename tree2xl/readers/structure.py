@@ -1,0 +1,57 @@
+"""Checks on the shape of trees, shared by the readers."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tree2xl import limits
+from tree2xl.errors import InputError
+from tree2xl.ir import Tree
+
+
+def preorder(children: Callable[[int], tuple[int, int] | None], tree: str, root: int = 0) -> dict[int, int]:
+    """Each reachable node's place in pre-order. `children` gives a split's left and right, or None for a leaf."""
+    places: dict[int, int] = {}
+    pending = [(root, 0)]
+    while pending:
+        node, depth = pending.pop()
+        if node in places:
+            raise InputError(f"{tree}: node {node} is reached twice, so the nodes form a cycle or share a branch.")
+        places[node] = len(places)
+        if branches := children(node):
+            if depth >= limits.DEPTH:
+                raise InputError(f"{tree} is deeper than the limit of {limits.DEPTH}. Train with a smaller max_depth.")
+            pending += ((branches[1], depth + 1), (branches[0], depth + 1))
+    return places
+
+
+def refuse_oversize(trees: int, nodes: int, outputs: int = 1) -> None:
+    if not trees:
+        raise InputError("The model has no trees. Fit it for at least one round.")
+    limits.at_most(trees, limits.TREES, "Trees", "Train fewer, or keep the first ones with --rounds.")
+    limits.at_most(nodes, limits.NODES, "Nodes", "Train fewer or shallower trees.")
+    limits.at_most(outputs, limits.OUTPUTS, "Classes or outputs", "Train a model with fewer.")
+
+
+def refuse_non_finite(values: Sequence[float] | np.ndarray, what: str) -> None:
+    if not (np.abs(np.asarray(values, dtype=float)) < 1e100).all():
+        raise InputError(f"{what} is infinite or not a number, which no cell can hold. Did the training diverge?")
+
+
+def set_bits(words: Sequence[int] | np.ndarray) -> frozenset[int]:
+    """The codes in a bit set of 32-bit words."""
+    octets = np.asarray(words, dtype="<u4").view(np.uint8)
+    return frozenset(np.flatnonzero(np.unpackbits(octets, bitorder="little")).tolist())
+
+
+def first_rounds(trees: Sequence[Tree], rounds: int | None, trees_per_round: int) -> tuple[Tree, ...]:
+    if rounds is not None and rounds * trees_per_round > len(trees):
+        raise InputError(f"--rounds is {rounds}, but the model has only {len(trees) // trees_per_round}.")
+    return tuple(trees[: None if rounds is None else rounds * trees_per_round])
+
+
+def require(condition: Any, what: str) -> None:
+    """Readers turn this ValueError into a message that names the file."""
+    if not condition:
+        raise ValueError(what)

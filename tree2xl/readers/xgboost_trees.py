@@ -1,0 +1,114 @@
+"""One tree of an XGBoost model file.
+
+Every array is checked, even those that are not used here: XGBoost trusts them, and crashes on a damaged file.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tree2xl.ir import Leaf, Node, Split, Tree
+from tree2xl.readers import structure
+from tree2xl.readers.structure import require
+from tree2xl.readers.thresholds import single_below
+
+
+def integers(values: Any) -> list[int]:
+    array = np.asarray(values)
+    require(array.ndim == 1 and (array.dtype.kind in "iub" or not len(array)), "expected a list of whole numbers")
+    return array.astype(np.int64).tolist()
+
+
+def singles(values: Any) -> np.ndarray:
+    require(isinstance(values, list | np.ndarray), "expected a list of numbers")
+    array = np.asarray(values)
+    require(array.ndim == 1 and array.dtype.kind == "f", "expected a list of decimal numbers")
+    with np.errstate(over="ignore"):
+        return array.astype(np.float32)
+
+
+def _stats(stored: dict[str, Any], key: str, count: int) -> list[float]:
+    if key not in stored:
+        return [math.nan] * count
+    values = singles(stored[key]).astype(float)
+    require(len(values) == count, f"{key} has the wrong length")
+    return np.where(np.isfinite(values) & ((values >= 0) | (key == "loss_changes")), values, np.nan).tolist()
+
+
+def _category_sets(stored: dict[str, Any], count: int) -> dict[int, frozenset[int]]:
+    kinds = integers(stored.get("split_type", [0] * count))
+    nodes, starts, sizes, codes = (
+        integers(stored.get(key, []))
+        for key in ("categories_nodes", "categories_segments", "categories_sizes", "categories")
+    )
+    require(len(kinds) == count and set(kinds) <= {0, 1}, "split_type is wrong")
+    require(len(nodes) == len(starts) == len(sizes), "the category arrays differ in length")
+    require(nodes == sorted(set(nodes)) and all(0 <= node < count for node in nodes), "categories_nodes is wrong")
+    require(set(nodes) == {node for node, kind in enumerate(kinds) if kind}, "a categorical split has no categories")
+    require(
+        all(0 <= start < start + size <= len(codes) for start, size in zip(starts, sizes)), "a category set is wrong"
+    )
+    require(all(0 <= code < 1 << 24 for code in codes), "a category code is out of range")
+    return {node: frozenset(codes[start : start + size]) for node, start, size in zip(nodes, starts, sizes)}
+
+
+def read_tree(stored: dict[str, Any], number: int, features: int, output: int, weight: float) -> Tree:
+    count, width = int(stored["tree_param"]["num_nodes"]), max(1, int(stored["tree_param"]["size_leaf_vector"]))
+    left, right, parents, feature, default_left = (
+        integers(stored[key]) for key in ("left_children", "right_children", "parents", "split_indices", "default_left")
+    )
+    conditions = singles(stored["split_conditions"])
+    require(count and all(len(array) == count for array in (left, right, parents, feature, default_left, conditions)),
+            f"the arrays of tree {number} differ in length")  # fmt: skip
+    require(
+        stored["id"] == number and int(stored["tree_param"]["num_feature"]) == features, f"tree {number} is misplaced"
+    )
+    require(len(singles(stored["base_weights"])) == count * width, "base_weights has the wrong length")
+    require(all(0 <= parent < count for parent in parents[1:]), f"tree {number} has a parent that is not there")
+    sets = _category_sets(stored, count)
+
+    def children(node: int) -> tuple[int, int] | None:
+        if left[node] == -1:
+            return None
+        require(0 < left[node] < count - 1 and right[node] == left[node] + 1, f"tree {number} has a dangling branch")
+        require(parents[left[node]] == parents[right[node]] == node, f"tree {number} has a wrong parent")
+        require(0 <= feature[node] < features, f"tree {number} splits on a feature that is not there")
+        require(node in sets or not math.isnan(thresholds[node]), f"tree {number} has a threshold that is no number")
+        # XGBoost sends listed categories right; the IR sends what passes a test left.
+        return (right[node], left[node]) if node in sets else (left[node], right[node])
+
+    thresholds = conditions.tolist()
+    branches = {}
+
+    def remembered(node: int) -> tuple[int, int] | None:
+        branches[node] = children(node)
+        return branches[node]
+
+    places = structure.preorder(remembered, f"Tree {number}")
+    leaves = [node for node in places if branches[node] is None]
+    if width == 1:
+        values = conditions[leaves].reshape(-1, 1)
+    elif "leaf_weights" in stored:
+        require(min(right[leaf] for leaf in leaves) >= 0, f"tree {number} has a leaf without values")
+        values = singles(stored["leaf_weights"]).reshape(-1, width)[[right[leaf] for leaf in leaves]]
+    else:
+        values = singles(stored["base_weights"]).reshape(-1, width)[leaves]
+    structure.refuse_non_finite(values, f"A leaf of tree {number}")
+    # Through text, each becomes the shortest decimal that names the same float32.
+    leaf_values = map(tuple, values.astype(str).astype(float).tolist())
+
+    gains, covers = _stats(stored, "loss_changes", count), _stats(stored, "sum_hessian", count)
+    nodes: list[Node] = []
+    for node in places:
+        if pair := branches[node]:
+            test = sets[node] if node in sets else single_below(thresholds[node])
+            missing_left = bool(default_left[node]) != (node in sets)
+            nodes.append(
+                Split(
+                    node, feature[node], test, places[pair[0]], places[pair[1]], missing_left, gains[node], covers[node]
+                )
+            )
+        else:
+            nodes.append(Leaf(node, next(leaf_values), covers[node]))
+    return Tree(tuple(nodes), output, weight)

@@ -1,0 +1,44 @@
+"""The true outcomes of records, in the model's terms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.errors import counted, listed, quoted
+from tree2xl.ir import Ensemble, Label, plain
+from tree2xl.records.build import Extra
+
+
+def target_values(ensemble: Ensemble, targets: Sequence[Extra]) -> tuple[Floats | None, str]:
+    """Targets as numbers, or as places among the classes, with a column for each; or else why they are of no use."""
+    if not targets:
+        return None, "no target was given"
+    if len(targets) != (1 if ensemble.classes else ensemble.outputs):
+        return None, f"the model has {counted(ensemble.outputs, 'output')} but {counted(len(targets), 'target')}"
+    columns = []
+    for target in targets:
+        cells: list[Any] = list(target.cells)
+        if ensemble.classes:
+            places = {class_key(label): place for place, label in enumerate(ensemble.classes.labels)}
+            for cell in cells:
+                if cell is not None and class_key(cell) not in places:
+                    classes = listed(list(map(plain, ensemble.classes.labels)))
+                    return None, (
+                        f"the target holds {quoted(plain(cell))}, but the model's classes are {classes}; "
+                        "name them, in order, with --classes"
+                    )
+            cells = [None if cell is None else places[class_key(cell)] for cell in cells]
+        elif any(isinstance(cell, str) for cell in cells):
+            return None, "the target is text, but the model predicts a number"
+        columns.append(np.array(cells, dtype=float))
+    values = np.column_stack(columns)
+    return (None, "the target is empty") if np.isnan(values).any(axis=1).all() else (values, "")
+
+
+def class_key(label: Label) -> str:
+    """The same for a class however a file spells it: 1, "1", 1.0 and TRUE."""
+    if isinstance(label, str):
+        return {"true": "1", "false": "0"}.get(label.lower(), label)
+    return plain(float(label))

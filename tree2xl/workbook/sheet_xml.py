@@ -1,0 +1,210 @@
+"""A sheet's rows as XML, a block at a time, with exact numbers and cached values."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count, repeat
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from tree2xl import limits
+from tree2xl.workbook import excel_limits
+from tree2xl.workbook.addresses import LAST_ROW, ROW, letters
+from tree2xl.workbook.grid import Lookup, Run, Sheet
+from tree2xl.workbook.styles import Style
+from tree2xl.xlsx import CellError, escape_text
+
+_BYTES_AT_ONCE = 4_000_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "'")
+_NO_RESULT = (' t="str">', "<v></v></c>")
+
+StyleNumber = Callable[[Style], int]
+Encoded = tuple[str, str]
+"""What ends a cell's opening tag, and what follows its formula."""
+
+
+def _markup(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _text(text: str) -> str:
+    if len(text) > 1000:
+        excel_limits.check_text(text)
+    return _markup(text if text.isprintable() and "_x" not in text else escape_text(text))
+
+
+def _result(value: Any) -> Encoded:
+    if isinstance(value, str):
+        return ' t="str">', f"<v>{_text(value)}</v></c>"
+    if isinstance(value, bool):
+        return ' t="b">', f"<v>{value:d}</v></c>"
+    if isinstance(value, CellError) or not isfinite(value):
+        return ' t="e">', f"<v>{value if isinstance(value, CellError) else '#N/A'}</v></c>"
+    return ">", f"<v>{repr(float(value) + 0.0).removesuffix('.0')}</v></c>"
+
+
+class _Renderer:
+    def __init__(self, sheet: str, style_number: StyleNumber) -> None:
+        self._sheet, self._style_number = sheet, style_number
+        self._shared_ids = count()
+        self._constants: dict[Style | None, dict[Any, str]] = {}
+
+    def _constant(self, value: Any, style: Style | None) -> str:
+        """All of a cell that follows its address, or nothing if the cell need not be written."""
+        if style is None:
+            return ""
+        if isinstance(value, str) and value:
+            number = self._style_number(style.but(quoted=True) if value.startswith(_FORMULA_STARTS) else style)
+            space = ' xml:space="preserve"' if value != value.strip() or "\n" in value else ""
+            return f'" s="{number}" t="inlineStr"><is><t{space}>{_text(value)}</t></is></c>'
+        if value is None or value == "" or not isfinite(value):
+            return f'" s="{self._style_number(style)}"/>' if style.fill or style.borders else ""
+        return f'" s="{self._style_number(style)}"' + "".join(_result(value))
+
+    def _constant_cells(self, run: Run, values: list[Any], rows: list[str], start: int) -> list[str]:
+        head, tails = f'<c r="{letters(run.column)}', []
+        if isinstance(run.style, Style):
+            number, known = self._style_number(run.style), self._constants.setdefault(run.style, {})
+            for value in values:
+                if type(value) is float and isfinite(value):
+                    tails.append(f'" s="{number}"><v>{repr(value + 0.0).removesuffix(".0")}</v></c>')
+                elif type(value) is int:
+                    tails.append(f'" s="{number}"><v>{value}</v></c>')
+                elif type(value) is str or value is None:
+                    tail = known.get(value)
+                    tails.append(known.setdefault(value, self._constant(value, run.style)) if tail is None else tail)
+                else:
+                    tails.append(self._constant(value, run.style))
+        else:
+            for value, style in zip(values, run.style[start:]):
+                if style is None:
+                    tails.append("")
+                    continue
+                known = self._constants.get(style) or self._constants.setdefault(style, {})
+                tail = known.get(value)
+                tails.append(known.setdefault(value, self._constant(value, style)) if tail is None else tail)
+        return [tail and f"{head}{row}{tail}" for row, tail in zip(rows, tails)]
+
+    def cells(self, run: Run) -> Callable[[int, int, list[str]], list[str]]:
+        """A function from a stretch of the run, and its rows' numbers, to the cells' XML."""
+        values, formula = run.values, run.formula
+
+        def stretch(start: int, stop: int) -> list[Any]:
+            if isinstance(values, Lookup):
+                return [values.table[place] for place in values.places[start:stop].tolist()]
+            return values[start:stop].tolist() if isinstance(values, np.ndarray) else list(values[start:stop])
+
+        if formula is None:
+            return lambda start, stop, rows: self._constant_cells(
+                run, stretch(start, stop) + [None] * (stop - max(start, len(values))), rows, start
+            )
+        assert isinstance(run.style, Style)
+        style, head = run.style, f'<c r="{letters(run.column)}'
+        styled = f'" s="{self._style_number(style)}"'
+        table = list(map(_result, values.table)) if isinstance(values, Lookup) else []
+        elements = self._filled_down(run, formula) if isinstance(formula, str) else self._one_each(run, formula)
+
+        def render(start: int, stop: int, rows: list[str]) -> list[str]:
+            if isinstance(values, Lookup):
+                results = [table[place] for place in values.places[start:stop].tolist()]
+            else:
+                results = [
+                    (">", f"<v>{value!r}</v></c>")
+                    if type(value) is float and isfinite(value) and value % 1
+                    else _result(value)
+                    for value in stretch(start, stop)
+                ]
+            cells = [
+                f"{head}{row}{styled}{kind}{element}{result}"
+                for row, element, (kind, result) in zip(rows, elements(start, rows), chain(results, repeat(_NO_RESULT)))
+            ]
+            if not isinstance(formula, str):
+                for place, text in enumerate(formula[start:stop]):
+                    if text is None:
+                        tail = self._constant(stretch(start + place, start + place + 1)[0], style)
+                        cells[place] = tail and f"{head}{rows[place]}{tail}"
+            return cells
+
+        return render
+
+    def _check(self, run: Run, formula: str) -> None:
+        if len(formula) > excel_limits.ALWAYS_FITS:
+            where = f"{self._sheet}!{letters(run.column)}{run.row}"
+            excel_limits.check_formula(formula, run.row + run.count, where)
+
+    def _filled_down(self, run: Run, formula: str) -> Callable[[int, list[str]], Sequence[str]]:
+        self._check(run, formula)
+        # Excel misreads a shared formula that refers to another sheet or holds an array constant.
+        if run.count == 1 or "!" in formula.replace("#VALUE!", "") or "{" in formula:
+            parts = f"<f>{_markup(formula)}</f>".split(ROW)
+            return lambda start, rows: [row.join(parts) for row in rows]
+        column, shared = letters(run.column), next(self._shared_ids)
+        span = f"{column}{run.row}:{column}{run.row + run.count - 1}"
+        master = f'<f t="shared" ref="{span}" si="{shared}">{_markup(formula).replace(ROW, str(run.row))}</f>'
+        follower = f'<f t="shared" si="{shared}"/>'
+        return lambda start, rows: [follower if start else master] + [follower] * (len(rows) - 1)
+
+    def _one_each(self, run: Run, formulas: Sequence[str | None]) -> Callable[[int, list[str]], Sequence[str]]:
+        for formula in formulas:
+            # Only a long formula, or one with many brackets, can pass a limit.
+            if formula and (
+                len(formula) > excel_limits.LITERAL_CHARACTERS or formula.count("(") > excel_limits.NESTING
+            ):
+                self._check(run, formula)
+        return lambda start, rows: [
+            f"<f>{_markup(formula or '')}</f>" for formula in formulas[start : start + len(rows)]
+        ]
+
+
+def extent(sheet: Sheet) -> tuple[int, int]:
+    """The last row and column."""
+    last_row = max((run.row + run.count - 1 for run in sheet.runs), default=1)
+    limits.at_most(last_row, LAST_ROW, f"Rows on the sheet {sheet.name}", "Use fewer records or a smaller model.")
+    return last_row, max((run.column for run in sheet.runs), default=1)
+
+
+def columns_xml(sheet: Sheet) -> str:
+    columns = "".join(
+        f'<col min="{column}" max="{column}" width="{width:.4g}" customWidth="1"/>'
+        for column, width in sorted(sheet.widths.items())
+    )
+    return columns and f"<cols>{columns}</cols>"
+
+
+def rows_xml(sheet: Sheet, style_number: StyleNumber) -> Iterator[str]:
+    renderer = _Renderer(sheet.name, style_number)
+    runs = sorted((run for run in sheet.runs if run.count), key=lambda run: (run.column, run.row))
+    for above, below in zip(runs, runs[1:]):
+        assert above.column != below.column or above.row + above.count <= below.row, f"{sheet.name}: {below} overlaps"
+    row_bytes = sum(
+        60 + len(run.formula) if isinstance(run.formula, str) and "!" in run.formula else 60
+        for run in runs
+        if run.count > 50
+    )
+    height = max(20, _BYTES_AT_ONCE // max(1, row_bytes))
+    last_row = extent(sheet)[0]
+    by_block: list[list[tuple[Run, Any]]] = [[] for _ in range((last_row - 1) // height + 1)]
+    for run in runs:
+        entry = (run, renderer.cells(run))
+        for block in by_block[(run.row - 1) // height : (run.row + run.count - 2) // height + 1]:
+            block.append(entry)
+
+    for first, block in zip(count(1, height), by_block):
+        numbers = list(map(str, range(first, min(first + height, last_row + 1))))
+        # Each sheet column becomes one list as long as the block, so that rows come from a single zip.
+        columns: dict[int, list[str]] = {}
+        for run, render in block:
+            top, bottom = max(run.row, first), min(run.row + run.count, first + len(numbers))
+            column = columns.get(run.column) or columns.setdefault(run.column, [""] * len(numbers))
+            span = slice(top - first, bottom - first)
+            column[span] = render(top - run.row, bottom - run.row, numbers[span])
+        heights = sheet.heights
+        yield "".join(
+            [
+                f'<row r="{row}" ht="{heights[row]}" customHeight="1">{cells}</row>'
+                if row in heights
+                else f'<row r="{row}">{cells}</row>'
+                for row, cells in enumerate(map("".join, zip(*columns.values())), first)
+                if cells
+            ]
+        )

@@ -1,0 +1,223 @@
+"""PDP, ICE and PDP 2D: how the prediction moves with one feature or two."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from tree2xl.workbook import styles
+from tree2xl.workbook.addresses import Area
+from tree2xl.workbook.charts import Axis, Cells, Chart, Series, shortened
+from tree2xl.workbook.contents import Contents
+from tree2xl.workbook.grid import Sheet, lines_for, magnitude, width_for
+from tree2xl.workbook.sheets.gallery import CHART_WIDTH, Gallery, fitted_axis
+from tree2xl.workbook.sheets.importance import CORRELATION_WARNING
+from tree2xl.workbook.styles import Style
+
+PDP, PDP_2D, ICE = "PDP", "PDP 2D", "ICE"
+MOST_CURVES = 12
+CHARTED_OUTPUTS = 10
+_ICE_FEATURES = 6
+_ICE_CHART_ROWS = 12
+_PAIRS = 3
+_MAP_RESOLUTION = 15
+_MOST_BARS = 30
+
+
+def curve_features(contents: Contents, most: int = MOST_CURVES) -> list[int]:
+    explainer = contents.explainer
+    ranked = explainer.ranking + [index for index in range(len(explainer.names)) if index not in explainer.ranking]
+    chosen = contents.choices.curves or (ranked if len(ranked) <= most else explainer.ranking[:most])
+    return [index for index in chosen if len(explainer.grid(index))]
+
+
+def map_pairs(contents: Contents) -> list[tuple[int, int]]:
+    explainer, table = contents.explainer, contents.interactions.head(_PAIRS)
+    strongest = [
+        (explainer.index_of(first), explainer.index_of(second))
+        for first, second in zip(table["first"], table["second"])
+    ]
+    pairs = contents.choices.pairs or strongest or list(combinations(explainer.ranking[:2], 2))
+    return [pair for pair in pairs if all(len(explainer.grid(index)) for index in pair)]
+
+
+def _outputs_note(contents: Contents) -> list[str]:
+    return [f"Charts and maps show the first {CHARTED_OUTPUTS} outputs."] * (
+        contents.ensemble.outputs > CHARTED_OUTPUTS
+    )
+
+
+def _grid_style(values: pd.Index) -> Style:
+    if not pd.api.types.is_numeric_dtype(values) or (values.dropna() % 1 == 0).all():
+        return styles.Style(align="left")
+    return styles.number(magnitude(values)).but(align="left")
+
+
+def _dependence(contents: Contents, index: int) -> tuple[pd.DataFrame, int]:
+    """An input's partial dependence, and how many of its rows come before the one for a missing value."""
+    if index not in contents.dependences:
+        contents.dependences[index] = contents.explainer.partial_dependence(index)
+    table = contents.dependences[index]
+    return table, int(table.index.notna().sum())
+
+
+def build_pdp(contents: Contents) -> Sheet:
+    explainer, scale = contents.explainer, contents.ensemble.prediction_scale
+    gallery = Gallery(
+        PDP,
+        "Partial dependence",
+        contents.snapshot_note(scale),
+        f"The mean {scale} if every record had this value and kept its others. {CORRELATION_WARNING}",
+        *_outputs_note(contents),
+    )
+    for index in curve_features(contents):
+        name, (table, size) = explainer.names[index], _dependence(contents, index)
+        gallery.table(name)
+        labels = [contents.layout.constants.missing_word if pd.isna(value) else value for value in table.index]
+        grid = gallery.column(name, labels, _grid_style(table.index), labels)
+        means = [
+            gallery.column(f"Mean {output}", table[output].to_numpy(), contents.output_style)
+            for output in explainer.output_names
+        ]
+        counts = gallery.column("Records", table["records"].to_numpy(), styles.WHOLE)
+
+        is_ordered = explainer.conditions.domains[index].is_ordered
+        shown = size if is_ordered else len(table)
+        series = [
+            Series(output, grid.part(0, shown), mean.part(0, shown), colour, line=2, marker=5 * (size <= 20))
+            for output, mean, colour in zip(explainer.output_names, means, styles.SERIES)
+        ]
+        records = [Series("Records", grid.part(0, shown), counts.part(0, shown), styles.GREY)]
+        y_title = f"Mean {scale}"
+        if is_ordered:
+            values, x_axis = (
+                table.iloc[:size, : len(series)].to_numpy(),
+                fitted_axis(name, table.index[0], table.index[size - 1]),
+            )
+            missing = (
+                f" (if missing: {table.iloc[-1, 0]:,.{styles.decimals_for(magnitude(values))}f})"
+                if size < len(table) and len(means) == 1
+                else ""
+            )
+            y_axis = fitted_axis(y_title, values.min(), values.max())
+            spread = [Series("Records", records[0].x, records[0].y, styles.GREY, line=1.25, marker=4)]
+            gallery.show(
+                Chart(
+                    "scatter", shortened(name) + missing, x_axis, y_axis, series, CHART_WIDTH, legend=len(series) > 1
+                ),
+                Chart(
+                    "scatter",
+                    f"Where the records lie: {shortened(name)}",
+                    x_axis,
+                    Axis("Records nearest each value", 0),
+                    spread,
+                    CHART_WIDTH,
+                ),
+            )
+        else:
+            kind = "bar" if shown <= _MOST_BARS else "column"
+            height = max(7, min(20, 3.5 + shown * (0.45 + 0.15 * len(series)))) if kind == "bar" else 9
+            y_axis = Axis(
+                y_title,
+                0 if min(table.iloc[:, :-1].min()) >= 0 else None,
+                number_format=styles.axis_format(contents.output_style),
+            )
+            gallery.show(
+                Chart(kind, name, Axis("Category"), y_axis, series, CHART_WIDTH, height, legend=len(series) > 1),  # type: ignore[arg-type]
+                Chart(
+                    kind,
+                    f"Where the records lie: {shortened(name)}",
+                    Axis("Category"),
+                    Axis("Records", 0),
+                    records,
+                    CHART_WIDTH,
+                    height,
+                ),  # type: ignore[arg-type]
+            )
+    return gallery.sheet
+
+
+def build_ice(contents: Contents) -> Sheet:
+    explainer, scale = contents.explainer, contents.ensemble.prediction_scale
+    outputs = explainer.output_names[:CHARTED_OUTPUTS]
+    gallery = Gallery(
+        ICE,
+        "Individual conditional expectation",
+        contents.snapshot_note(scale),
+        f"Each grey line is one record, drawn by seed, as this feature alone changes; red is the PDP. {CORRELATION_WARNING}",
+        "Centred, every line starts from zero, so lines that fan out show that the feature's effect depends on others.",
+        *_outputs_note(contents),
+    )
+    for index in curve_features(contents, max(1, min(_ICE_FEATURES, _ICE_CHART_ROWS // len(outputs)))):
+        name, (dependence, size) = explainer.names[index], _dependence(contents, index)
+        for output, output_name in enumerate(outputs):
+            curves, mean = explainer.ice(index, output=output), dependence.iloc[:size, output].to_numpy()
+            title = shortened(name) + f", {output_name}" * (len(outputs) > 1)
+            gallery.show(
+                _ice_chart(gallery, contents, index, title, scale.capitalize(), curves, mean),
+                _ice_chart(
+                    gallery,
+                    contents,
+                    index,
+                    f"{title}, centred",
+                    f"Change in {scale}",
+                    curves - curves.iloc[0],
+                    mean - mean[0],
+                ),
+            )
+    return gallery.sheet
+
+
+def _ice_chart(
+    gallery: Gallery, contents: Contents, index: int, title: str, y_title: str, curves: pd.DataFrame, mean: np.ndarray
+) -> Chart:
+    name, values = contents.explainer.names[index], curves.to_numpy()
+    gallery.table(title)
+    grid = gallery.column(name, list(curves.index), _grid_style(curves.index), list(curves.index))
+    average = gallery.column("PDP", mean, contents.output_style.but(bold=True))
+    lines: list[Cells] = [
+        gallery.column(f"Record {record}", each, contents.output_style) for record, each in zip(curves, values.T)
+    ]
+    series = [
+        Series("Records", grid, line, "BFC4CE", line=0.5, in_legend=not place) for place, line in enumerate(lines)
+    ]
+    series.append(Series("PDP", grid, average, styles.RED, line=2.5))
+    y_axis = fitted_axis(y_title, min(values.min(), mean.min()), max(values.max(), mean.max()))
+    if contents.explainer.conditions.domains[index].is_ordered:
+        return Chart(
+            "scatter", title, fitted_axis(name, curves.index[0], curves.index[-1]), y_axis, series, CHART_WIDTH, 9
+        )
+    return Chart("line", title, Axis(name), y_axis, series, CHART_WIDTH, 10)
+
+
+def build_maps(contents: Contents) -> Sheet:
+    explainer, scale, sheet = contents.explainer, contents.ensemble.prediction_scale, Sheet(PDP_2D)
+    row = sheet.heading(
+        "Partial dependence on two features",
+        contents.snapshot_note(scale),
+        f"The mean {scale} if every record had both values: blue is low and red is high. {CORRELATION_WARNING}",
+        *_outputs_note(contents),
+    )
+    for pair in map_pairs(contents):
+        for output, table in zip(
+            explainer.output_names[:CHARTED_OUTPUTS], explainer.partial_dependence_maps(*pair, _MAP_RESOLUTION)
+        ):
+            down, across = table.index, table.columns
+            sheet.put(
+                row,
+                1,
+                f"{down.name} (down) by {across.name} (across)" + f": {output}" * (contents.ensemble.outputs > 1),
+                styles.SECTION,
+            )
+            sheet.widen(1, width_for(list(down), 12, 60))
+            sheet.down(row + 2, 1, list(down), _grid_style(down).but(bold=True, fill=styles.PALE, align="right"))
+            header = styles.HEADER.but(number_format=_grid_style(across).number_format)
+            for column, (value, means) in enumerate(zip(across, table.to_numpy().T), 2):
+                sheet.put(row + 1, column, value, header)
+                sheet.widen(column, 13)
+                sheet.make_room(row + 1, lines_for(str(value), 11) if isinstance(value, str) else 1)
+                sheet.down(row + 2, column, means, contents.output_style.but(align="center"))
+            sheet.heat_maps.append(Area(sheet.name, row + 2, 2, *table.shape))
+            row += len(table) + 3
+    sheet.print_area = Area(sheet.name, 1, 1, row, _MAP_RESOLUTION + 1)
+    return sheet

@@ -1,0 +1,267 @@
+"""Feature space: the plane of two features, cut into one tree's rectangles."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.explain.conditions import HIGHEST, LOWEST, Condition, Domain, Edge
+from tree2xl.explain.regions import MOST_REGIONS, Region, cut_plane
+from tree2xl.ir import Leaf, Tree, plain
+from tree2xl.workbook import styles
+from tree2xl.workbook.addresses import Area
+from tree2xl.workbook.charts import Axis, Cells, Chart, Series, shortened
+from tree2xl.workbook.contents import Contents
+from tree2xl.workbook.grid import Sheet, Values, width_for
+from tree2xl.workbook.sheets.gallery import fitted_axis
+from tree2xl.workbook.styles import Style
+
+FEATURE_SPACE = "Feature space"
+_POINTS = 1000
+_WIDTH, _HEIGHT = 27.0, 16.0
+_LETTER_WIDTH, _LABEL_HEIGHT = 0.17, 0.5
+"""In centimetres."""
+
+
+def plane_axes(contents: Contents) -> tuple[int, int] | None:
+    explainer = contents.explainer
+    strongest = contents.choices.plane or explainer.strongest_in_tree(contents.choices.plane_tree)
+    if not strongest or len(explainer.names) < 2:
+        return None
+    first, second, *_ = dict.fromkeys([*strongest, *explainer.ranking, 0, 1])
+    return first, second
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One axis of the picture."""
+
+    domain: Domain
+    axis: Axis
+    positions: Floats
+    """Of the records."""
+
+    def at(self, edge: Edge) -> float:
+        assert self.axis.low is not None and self.axis.high is not None
+        return min(max(edge.readable, self.axis.low), self.axis.high)
+
+    def share(self, span: tuple[Edge, Edge]) -> float:
+        return (self.at(span[1]) - self.at(span[0])) / (self.at(HIGHEST) - self.at(LOWEST))
+
+    def condition(self, index: int, span: tuple[Edge, Edge]) -> Condition:
+        if self.domain.is_ordered:
+            inside = (span[0].last_low < special.value <= span[1].last_low for special in self.domain.specials)
+            return Condition(index, *span, sum(flag << place for place, flag in enumerate(inside)))
+        places = self.domain.categories[round(span[0].last_low - 0.5) : round(span[1].last_low - 0.5)]
+        return Condition(index, LOWEST, LOWEST, sum(1 << place for place in places))
+
+
+def _side(contents: Contents, index: int, edges: list[Edge], values: Floats) -> _Side:
+    domain, name = contents.explainer.conditions.domains[index], contents.explainer.names[index]
+    if not domain.is_ordered:
+        positions = np.full(len(values), np.nan)
+        for position, place in enumerate(domain.categories, 1):
+            positions[values == domain.specials[place].value] = position
+        positions += np.random.default_rng(index).uniform(-0.3, 0.3, len(values)).round(2)
+        return _Side(
+            domain,
+            Axis(
+                f"{name} (numbered as in the key)",
+                0,
+                len(domain.categories) + 1,
+                step=max(1, len(domain.categories) // 20),
+            ),
+            positions,
+        )
+    cuts = [edge.readable for edge in edges if math.isfinite(edge.readable)]
+    known = values[~np.isnan(values)]
+    # A few far-out records would squeeze the rectangles into a corner.
+    reach = [*cuts, *(np.quantile(known, [0.005, 0.995]).tolist() if len(known) else ())] or [0]
+    margin = (max(reach) - min(reach)) / 20 or 1
+    axis = fitted_axis(
+        name,
+        min(min(reach), min(cuts, default=math.inf) - margin),
+        max(max(reach), max(cuts, default=-math.inf) + margin),
+    )
+    return _Side(domain, axis, np.where((values >= axis.low) & (values <= axis.high), values, np.nan))
+
+
+class _Tables:
+    """Tables one below another in the same columns."""
+
+    def __init__(self, sheet: Sheet, row: int) -> None:
+        self.sheet, self.row = sheet, row
+
+    def add(self, title: str, columns: dict[str, tuple[Values, Style]]) -> list[Cells]:
+        self.sheet.put(self.row, 1, title, styles.SECTION)
+        cells = []
+        for column, (header, (values, style)) in enumerate(columns.items(), 1):
+            self.sheet.header(self.row + 1, column, header)
+            self.sheet.widen(column, width_for(list(values)[:300], 12, 60))  # type: ignore[arg-type]
+            cells.append(self.sheet.down(self.row + 2, column, values, style))
+        self.row += max(len(values) for values, _ in columns.values()) + 3
+        return cells
+
+
+def build(contents: Contents) -> Sheet:
+    explainer, number, sheet = contents.explainer, contents.choices.plane_tree, Sheet(FEATURE_SPACE)
+    tree, axes = contents.ensemble.trees[number], plane_axes(contents)
+    assert axes
+    regions = cut_plane(tree, explainer.conditions, axes)
+    rows = explainer.rows[np.sort(np.random.default_rng(explainer.seed).permutation(len(explainer.rows))[:_POINTS])]
+    sides = [
+        _side(contents, index, [edge for region in regions for edge in region.spans[axis]], explainer.raw[rows, index])
+        for axis, index in enumerate(axes)
+    ]
+    names = [explainer.names[index] for index in axes]
+    of_output = f", for {contents.ensemble.output_names[tree.output]}" * (contents.ensemble.outputs > 1)
+    top = sheet.heading(
+        f"Tree {number} in the plane of {shortened(names[0], 40)} and {shortened(names[1], 40)}",
+        f"Snapshot. Scale: the tree's leaf values{of_output}. Dots are up to {len(rows):,} records; those with either value missing or far out are not drawn.",
+        "Where the tree also splits on other features, several leaves share a rectangle, and its label gives their range.",
+        *[f"Only the top {MOST_REGIONS} rectangles are cut."] * (len(regions) >= MOST_REGIONS),
+    )
+    chart = Chart(
+        "scatter", f"Tree {number}: each rectangle's value", sides[0].axis, sides[1].axis, [], _WIDTH, _HEIGHT
+    )
+    tables = _Tables(sheet, sheet.chart(top, 1, chart))
+    for side, name in zip(sides, names):
+        if not side.domain.is_ordered:
+            labels = [side.domain.specials[place].name for place in side.domain.categories]
+            tables.add(
+                f"Key to {name}",
+                {"Number": (range(1, len(labels) + 1), styles.CENTRED), "Category": (labels, styles.PLAIN)},
+            )
+    texts = _add_regions(tables, contents, regions, axes, sides)
+    printed = tables.row
+    _add_leaves(tables, contents, tree, axes)
+    sheet.print_area = Area(sheet.name, 1, 1, min(tables.row, printed + 40), 8)
+
+    dots = _dots(tables, contents, rows, sides)
+    chart.series.extend([*dots, _cut_lines(tables, regions, sides), *_labels(tables, regions, sides, texts)])
+    sheet.charts[0] = (top, 1, replace(chart, legend=len(dots) > 1))
+    return sheet
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
+
+
+def _add_regions(
+    tables: _Tables, contents: Contents, regions: list[Region], axes: tuple[int, int], sides: list[_Side]
+) -> list[str]:
+    """Returns each rectangle's label."""
+    explainer, number = contents.explainer, contents.choices.plane_tree
+    nodes, style = contents.ensemble.trees[number].nodes, contents.margin_style
+    leaves: list[list[Any]] = [[nodes[place] for place in region.leaves] for region in regions]
+    values = [np.array([leaf.values[0] for leaf in each]) for each in leaves]
+    columns: dict[str, tuple[Values, Style]] = {"Rectangle": (range(1, len(regions) + 1), styles.CENTRED)}
+    for axis, (index, side) in enumerate(zip(axes, sides)):
+        words = [explainer.conditions.words(side.condition(index, region.spans[axis])) for region in regions]
+        columns[("Across", "Up")[axis]] = ([shortened(each, 1000) for each in words], styles.PLAIN.but(wrap=False))
+    columns["Lowest value"] = ([float(each.min()) for each in values], style)
+    columns["Highest value"] = ([float(each.max()) for each in values], style)
+    if explainer.cover is not None:
+        covers = (
+            explainer.cover[contents.forest.roots[number] + np.array(region.leaves)] + 1e-30 for region in regions
+        )
+        columns["Cover-weighted mean"] = (
+            [float(np.average(each, weights=cover)) for each, cover in zip(values, covers)],
+            style,
+        )
+    columns["Leaves"] = (
+        [shortened(", ".join(str(leaf.id) for leaf in each), 200) for each in leaves],
+        styles.Style(align="center"),
+    )
+    tables.add("Rectangles", columns)
+    return [_short(each[0]) if len(each) == 1 else f"{_short(each.min())} to {_short(each.max())}" for each in values]
+
+
+def _add_leaves(tables: _Tables, contents: Contents, tree: Tree, axes: tuple[int, int]) -> None:
+    conditions = contents.explainer.conditions
+    paths = [path for node, (_, path) in zip(tree.nodes, conditions.of_nodes(tree)) if isinstance(node, Leaf)]
+    columns: dict[str, tuple[Values, Style]] = {"Leaf id": ([leaf.id for leaf in tree.leaves], styles.CENTRED)}
+    for title, index in zip(("Across", "Up"), axes):
+        columns[title] = (
+            [shortened(conditions.words(path[index]), 1000) if index in path else "any" for path in paths],
+            styles.PLAIN,
+        )
+    columns["Leaf value"] = ([leaf.values[0] for leaf in tree.leaves], contents.margin_style)
+    for title, index in zip(("Across", "Up"), axes):
+        for end, name in enumerate(("from", "to"), 1):
+            if conditions.domains[index].is_ordered:
+                columns[f"{title}: {name}"] = (
+                    [path[index][end].readable if index in path else None for path in paths],
+                    styles.PLAIN,
+                )  # type: ignore[union-attr]
+    others = ({index: each for index, each in path.items() if index not in axes} for path in paths)
+    columns["Other conditions"] = (
+        [shortened(conditions.rule(path), 1000) if path else None for path in others],
+        styles.PLAIN,
+    )
+    tables.add("Each leaf's bounds", columns)
+
+
+def _dots(tables: _Tables, contents: Contents, rows: np.ndarray, sides: list[_Side]) -> list[Series]:
+    classes = contents.ensemble.classes
+    drawn = ~np.isnan(sides[0].positions + sides[1].positions)
+    groups = {"Records": drawn}
+    if classes and contents.plan.uses_target and len(classes.labels) < len(styles.SERIES):
+        actual = contents.targets[rows, 0]
+        groups = {f"Actual {plain(label)}": drawn & (actual == code) for code, label in enumerate(classes.labels)}
+        groups["No target"] = drawn & np.isnan(actual)
+    columns = {
+        f"{name}: {title}": (side.positions[chosen], styles.PLAIN)
+        for name, chosen in groups.items()
+        for title, side in zip(("across", "up"), sides)
+        if chosen.any()
+    }
+    cells = iter(tables.add("For the picture: records", columns) if columns else ())  # type: ignore[arg-type]
+    shown = ((name, colour) for (name, chosen), colour in zip(groups.items(), styles.SERIES) if chosen.any())
+    return [
+        Series(name, next(cells), next(cells), colour if len(groups) > 1 else "8FA8D0", marker=3)
+        for name, colour in shown
+    ]
+
+
+def _cut_lines(tables: _Tables, regions: list[Region], sides: list[_Side]) -> Series:
+    """One line round every rectangle, broken by an empty row between them."""
+    across: list[float | None] = []
+    up: list[float | None] = []
+    for region in regions:
+        (left, right), (bottom, top) = ([side.at(edge) for edge in span] for side, span in zip(sides, region.spans))
+        across += [left, right, right, left, left, None]
+        up += [bottom, bottom, top, top, bottom, None]
+    x, y = tables.add("For the picture: cut lines", {"Across": (across, styles.PLAIN), "Up": (up, styles.PLAIN)})
+    return Series("Cuts", x, y, "303030", line=1.25, in_legend=False)
+
+
+def _labels(tables: _Tables, regions: list[Region], sides: list[_Side], texts: list[str]) -> list[Series]:
+    """A rectangle too small for its value gets its number in the table, or nothing."""
+    labels = []
+    for number, (region, text) in enumerate(zip(regions, texts), 1):
+        width, height = (
+            side.share(span) * size * 0.85 for side, span, size in zip(sides, region.spans, (_WIDTH, _HEIGHT))
+        )
+        fitting = [
+            each
+            for each in (text, f"#{number}")
+            if (len(each) + 1) * _LETTER_WIDTH <= width and height >= _LABEL_HEIGHT
+        ]
+        if fitting:
+            labels.append(
+                (fitting[0], *((side.at(span[0]) + side.at(span[1])) / 2 for side, span in zip(sides, region.spans)))
+            )
+    if not labels:
+        return []
+    names, across, up = zip(*labels)
+    _, x, y = tables.add(
+        "For the picture: labels",
+        {"Label": (names, styles.PLAIN), "Across": (across, styles.PLAIN), "Up": (up, styles.PLAIN)},
+    )
+    return [
+        Series(name, x.part(at, at + 1), y.part(at, at + 1), None, label="ctr", in_legend=False)
+        for at, name in enumerate(names)
+    ]

@@ -1,0 +1,48 @@
+"""The form that sheets of many charts share: two charts abreast on the left, and their tables to the right."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tree2xl.workbook import styles
+from tree2xl.workbook.addresses import Area
+from tree2xl.workbook.charts import Axis, Cells, Chart
+from tree2xl.workbook.grid import Sheet, Values, width_for
+from tree2xl.workbook.styles import Style
+
+CHART_WIDTH = 15.0
+_CHART_COLUMN_WIDTH = 82
+
+
+class Gallery:
+    def __init__(self, name: str, title: str, *notes: str) -> None:
+        self.sheet = Sheet(name, widths={1: _CHART_COLUMN_WIDTH, 2: _CHART_COLUMN_WIDTH})
+        self._top = self._row = self.sheet.heading(title, *notes, "The charts read the tables to their right.")
+        self._column = 2
+
+    def show(self, *charts: Chart) -> None:
+        self._row = max(self.sheet.chart(self._row, column, chart) for column, chart in enumerate(charts, 1))
+        self.sheet.print_area = Area(self.sheet.name, 1, 1, self._row, 2)
+
+    def table(self, title: str) -> None:
+        self.sheet.widen(self._column + 1, 3)
+        self._column += 1
+        self.sheet.put(self._top - 2, self._column + 1, title, styles.SECTION)
+
+    def column(self, header: str, values: Values, style: Style = styles.PLAIN, labels: Sequence[Any] = ()) -> Cells:
+        """Add a column to the last table. `labels` are texts that it must be wide enough for."""
+        self._column += 1
+        self.sheet.header(self._top - 1, self._column, header)
+        self.sheet.widen(self._column, width_for(labels))
+        return self.sheet.down(self._top, self._column, values, style)
+
+
+def fitted_axis(title: str, low: float, high: float) -> Axis:
+    """An axis that spans these values, from round number to round number, and not from zero."""
+    span = high - low or abs(high) or 1
+    rough = span / 6
+    power = 10.0 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+    bounds = (float(f"{number * step:.12g}") for number in (first - (first == last), last + (first == last)))
+    return Axis(title, *bounds, number_format="#,##0" if step >= 1000 else "General", step=float(f"{step:.12g}"))

@@ -1,0 +1,139 @@
+"""Importance and Interactions: what the model relies on."""
+
+import pandas as pd
+
+from tree2xl.explain.explainer import PERMUTATIONS
+from tree2xl.explain.importance import loss_name
+from tree2xl.workbook import styles
+from tree2xl.workbook.addresses import Area
+from tree2xl.workbook.charts import Axis, Chart, Series
+from tree2xl.workbook.contents import Contents
+from tree2xl.workbook.grid import Sheet, magnitude, width_for
+
+IMPORTANCE, INTERACTIONS = "Importance", "Interactions"
+CORRELATION_WARNING = "Where features are correlated, this tries combinations that never occur, which can mislead."
+_BARS = 15
+_PAIRS = 200
+_COLUMN_WIDTH = 14
+_CHARTED = ("mean |SHAP|", "permutation", "total gain", "library", "splits", "total cover")
+_TITLES = {"library": "Library's own", "mean |SHAP|": "Mean |SHAP|", "splits": "Split count"}
+
+
+def _title(measure: str) -> str:
+    return _TITLES.get(measure, measure[0].upper() + measure[1:])
+
+
+def _definitions(contents: Contents) -> dict[str, str]:
+    ensemble = contents.ensemble
+    cover = "the library's weight of training records" if ensemble.has_cover else "the records in Data"
+    return {
+        "splits": "How many splits test the feature.",
+        "total gain": "How much the training loss fell, summed over the feature's splits.",
+        "average gain": "The same, for each split on average.",
+        "total cover": f"How much passes through the feature's splits, in {cover}.",
+        "average cover": "The same, for each split on average.",
+        "library": "The model's feature_importances_, as the library reports it.",
+        "mean |SHAP|": f"How far the feature moves a record's {ensemble.margin_scale}, up or down, on average"
+        + (", summed over the outputs." if ensemble.outputs > 1 else "."),
+        "permutation": f"How much the {loss_name(ensemble)} rises when the feature's column is shuffled, over {PERMUTATIONS} seeded shuffles.",
+        "permutation spread": "The standard deviation of those rises.",
+    }
+
+
+def _bar_height(bars: int) -> float:
+    return 3.2 + 0.48 * bars
+
+
+def build_importance(contents: Contents) -> Sheet:
+    table, sheet = contents.explainer.importance(), Sheet(IMPORTANCE)
+    notes = [
+        contents.snapshot_note("each measure's own") if len(contents.records) else "Snapshot, from the trees alone."
+    ]
+    row = sheet.heading(
+        "What the model relies on", *notes, *[f"Permutation: {CORRELATION_WARNING}"] * ("permutation" in table)
+    )
+    sheet.widen(1, width_for(table.index, 24, 60))
+    for column in range(2, max(len(table.columns), 10) + 3):
+        sheet.widen(column, _COLUMN_WIDTH)
+
+    # A long table would push the charts out of sight, so it goes below them.
+    def add_table(row: int) -> int:
+        sheet.header(row, 1, "Feature", sheet.widths[1])
+        sheet.down(row + 1, 1, list(table.index), styles.ROW_HEADER.but(wrap=False))
+        for column, measure in enumerate(table, 2):
+            sheet.header(row, column, _title(measure), _COLUMN_WIDTH)
+            style = styles.WHOLE if measure == "splits" else styles.number(magnitude(table[measure]))
+            sheet.data_bars.append(sheet.down(row + 1, column, table[measure].to_numpy(), style).area)
+        row += len(table) + 2
+        definitions = {_title(measure): text for measure, text in _definitions(contents).items() if measure in table}
+        sheet.down(row, 1, list(definitions), styles.BOLD)
+        sheet.down(row, 2, list(definitions.values()))
+        return row + len(definitions) + 1
+
+    blocks = [add_table, lambda row: _add_charts(sheet, table, row)]
+    for add in blocks[:: 1 if len(table) <= 25 else -1]:
+        row = add(row)
+    sheet.print_area = Area(sheet.name, 1, 1, row, max(len(table.columns), 10) + 1)
+    return sheet
+
+
+def _add_charts(sheet: Sheet, table: pd.DataFrame, row: int) -> int:
+    """Each chart reads its own sorted copy, to the right of the table."""
+    column, below = max(len(table.columns), 10) + 3, row
+    second = 2 + round((82 - sheet.widths[1]) / _COLUMN_WIDTH + 0.5)
+    for place, measure in enumerate(measure for measure in _CHARTED if measure in table):
+        top = table.sort_values(measure, ascending=False, kind="stable").head(_BARS)
+        sheet.header(5, column, "Sorted for its chart", sheet.widths[1])
+        sheet.header(5, column + 1, _title(measure))
+        names = sheet.down(6, column, list(top.index))
+        style = styles.number(magnitude(top[measure]))
+        series = Series(_title(measure), names, sheet.down(6, column + 1, top[measure].to_numpy(), style))
+        if measure == "permutation":
+            sheet.header(5, column + 2, "Spread")
+            spread = sheet.down(6, column + 2, top["permutation spread"].to_numpy(), style)
+            series = Series(series.name, series.x, series.y, errors=spread)
+        axis = Axis(_title(measure), number_format=styles.axis_format(style))
+        chart = Chart("bar", _title(measure), Axis("Feature"), axis, [series], 15, _bar_height(len(top)))
+        row = row if place % 2 else below
+        below = sheet.chart(row, second if place % 2 else 1, chart)
+        column += 4
+    return below
+
+
+def build_interactions(contents: Contents) -> Sheet:
+    table, sheet = contents.interactions.head(_PAIRS), Sheet(INTERACTIONS)
+    measure = "gain" if "gain" in table else "count"
+    row = sheet.heading(
+        "Features that work together",
+        "Snapshot, from the trees alone. A pair counts each time that a split on one directly follows a split on the other.",
+        "Gain is the fall in training loss at both splits, summed."
+        if measure == "gain"
+        else "This model holds no gains, so pairs go by count.",
+    )
+    pairs = [f"{first} × {second}" for first, second in zip(table["first"], table["second"])]
+    columns = {
+        "First feature": list(table["first"]),
+        "Second feature": list(table["second"]),
+        "Count": table["count"].to_numpy(),
+    }
+    if measure == "gain":
+        columns["Gain"] = table["gain"].to_numpy()
+    style = styles.number(magnitude(table[measure])) if measure == "gain" else styles.WHOLE
+    for column, (header, values) in enumerate(columns.items(), 1):
+        sheet.header(row, column, header, width_for(values, 15))
+        ranked = sheet.down(row + 1, column, values, style if column == len(columns) else styles.PLAIN)
+    sheet.data_bars.append(ranked.area)
+
+    chart_column = len(columns) + 2
+    sheet.widths |= {chart_column - 1: 3, chart_column: 110}
+    sheet.header(row, chart_column + 1, "Label in the chart", width_for(pairs[:_BARS], 20, 90))
+    names = sheet.down(row + 1, chart_column + 1, pairs[:_BARS])
+    series = Series(measure.capitalize(), names, ranked.part(0, _BARS))
+    axis = Axis(measure.capitalize(), number_format=styles.axis_format(style))
+    below = sheet.chart(
+        row,
+        chart_column,
+        Chart("bar", "The strongest pairs", Axis("Pair"), axis, [series], 20, 1 + _bar_height(len(names.values))),
+    )
+    sheet.print_area = Area(sheet.name, 1, 1, max(below, min(row + len(table), 45)), chart_column)
+    return sheet
