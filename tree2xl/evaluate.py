@@ -118,7 +118,7 @@ class Forest:
         if self._has_sets:
             nodes_, values_ = np.broadcast_arrays(nodes, values)
             asked = np.isnan(bounds) & (values_ >= 0) & (values_ < _CODES_PER_NODE)
-            keys = nodes_[asked] * _CODES_PER_NODE + values_[asked].astype(np.int64)
+            keys = nodes_[asked].astype(np.int64) * _CODES_PER_NODE + values_[asked].astype(np.int64)
             if len(self._listed):
                 left[asked] = self._listed.take(np.searchsorted(self._listed, keys), mode="clip") == keys
         return ~(left | (np.isnan(values) & self.missing_left[nodes]))

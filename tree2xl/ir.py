@@ -212,8 +212,13 @@ class Ensemble:
             return self.prediction_scale
         first = self.links[0]
         if first == Link("sigmoid"):
-            return "log-odds"
+            return self.prediction_scale.replace("probability", "log-odds", 1) if self.classes else "log-odds"
         return "log of the prediction" if self.links == (Link("exp"),) else "margin"
+
+
+def sentence_case(text: str) -> str:
+    """Unlike str.capitalize, this leaves the case of a user's label alone."""
+    return text[:1].upper() + text[1:]
 
 
 def plain(value: Label) -> str:

@@ -300,9 +300,8 @@ def _category_words(condition: Condition, domain: Domain) -> str:
     if unseen_allowed or (not domain.accepts_ordinary and len(others) + 1 < len(allowed)):
         if not others:
             return f"{name} is anything" if blank_allowed or not blank_accepted else f"{name} is not blank"
-        return (
-            f"{name} is not {either(others + ['blank'] * (blank_accepted - blank_allowed))}"
-            + " (or is blank)" * blank_allowed
-        )
+        others += ["blank"] * (blank_accepted - blank_allowed)
+        negation = f"not {others[0]}" if len(others) == 1 else f"none of {', '.join(others)}"
+        return f"{name} is {'blank or ' * blank_allowed}{negation}"
     allowed += ["blank"] * blank_allowed
     return f"{name} is {either(allowed)}" if allowed else f"{name}: no value gets here"

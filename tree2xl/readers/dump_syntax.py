@@ -14,6 +14,8 @@ from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 from tree2xl import limits
 from tree2xl.errors import InputError, quoted
 
+GBLINEAR = "This is a gblinear model: it has coefficients and no trees. Fit it with booster='gbtree'."
+
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _R_VECTOR = re.compile(r'\s*\[1\] +"')
 _PYTHON_LIST = re.compile(r"""\s*\[\s*u?["']""")
@@ -90,6 +92,11 @@ def _parser() -> Lark:
     return Lark((folder / "xgboost_dump.lark").read_text(encoding="utf-8"), parser="lalr", transformer=_Lines())
 
 
+def refuse_linear(text: str) -> None:
+    if re.match(r"""[\s\[{'"]*(booster\[0\]:?\s*)?bias"?:""", text[:200]):
+        raise InputError(GBLINEAR)
+
+
 def parse_dump(text: str, source: str) -> list[DumpTree]:
     if _R_VECTOR.match(text):
         return parse_dump_list(_strings(text, source), source)
@@ -102,6 +109,7 @@ def parse_dump(text: str, source: str) -> list[DumpTree]:
 
 def parse_dump_list(items: list[Any], source: str) -> list[DumpTree]:
     """The list that get_dump() returns, in text or JSON, or a JSON dump that has been loaded."""
+    refuse_linear(str(items[0]) if items and isinstance(items[0], str) else "")
     if all(isinstance(item, str) for item in items) and not any(item.lstrip().startswith("{") for item in items):
         return _group(_parse_lines("\n".join(item.rstrip("\n") for item in items), source), source)
     try:

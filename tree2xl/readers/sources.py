@@ -17,7 +17,7 @@ from tree2xl.errors import InputError
 from tree2xl.files import decode, read_bytes
 from tree2xl.options import ModelOptions
 from tree2xl.readers import lightgbm, pipeline, sklearn, ubjson, xgboost_model
-from tree2xl.readers.dump_syntax import parse_dump, parse_dump_list
+from tree2xl.readers.dump_syntax import parse_dump, parse_dump_list, refuse_linear
 from tree2xl.readers.model import FrameCategories, Model, with_shared_options
 from tree2xl.readers.xgboost_dump import Dump
 
@@ -90,8 +90,7 @@ def _file_reader(content: bytes, name: str, trust_pickle: bool) -> Read | Dump:
 def _text_reader(text: str, name: str) -> Read | Dump:
     if re.match(r"tree\r?\nversion=", text):
         return partial(lightgbm.read_text, text, name)
-    if re.match(r'\s*(booster\[0\]:?\s*|\[\s*["\'])?bias:|\s*\[\s*\{\s*"bias"', text):
-        raise InputError(xgboost_model.GBLINEAR)
+    refuse_linear(text)
     if _DUMP_START.match(text):
         return Dump(parse_dump(text, name), name)
     if not re.match(r"\s*(\{|\[\s*\{)", text):

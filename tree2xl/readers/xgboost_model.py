@@ -12,6 +12,7 @@ from tree2xl.errors import InputError, counted, quoted
 from tree2xl.ir import Classes, Ensemble, Input, Tree
 from tree2xl.options import ModelOptions, flag
 from tree2xl.readers import objectives, structure, ubjson
+from tree2xl.readers.dump_syntax import GBLINEAR
 from tree2xl.readers.inputs import given_categories, names_in_order, refuse_strange_categories
 from tree2xl.readers.model import FrameCategories, Model, class_labels, refuse_options
 from tree2xl.readers.objectives import Version
@@ -26,7 +27,6 @@ from tree2xl.readers.xgboost_common import (
 from tree2xl.readers.xgboost_native import XGBoostNative, load_booster
 from tree2xl.readers.xgboost_trees import integers, read_tree
 
-GBLINEAR = "This is a gblinear model: it has coefficients and no trees. Fit it with booster='gbtree'."
 _OPTIONS = [
     *("objective", "base_score", "num_class", "num_parallel_tree", "tree_weights", "xgboost_version", "indicators"),
     *("rounds", "missing", "categories", "offset", "exposure"),

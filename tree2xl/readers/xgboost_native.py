@@ -99,7 +99,8 @@ class XGBoostNative(Native):
             if not hasattr(wrapper, "predict_proba"):
                 outputs = as_matrix(wrapper.predict(X, **how))
             elif ensemble.classes:
-                outputs = as_matrix(wrapper.predict_proba(X, **how))[:, -ensemble.outputs :]
+                if ensemble.classes.has_probabilities:
+                    outputs = as_matrix(wrapper.predict_proba(X, **how))[:, -ensemble.outputs :]
                 classes = class_places(wrapper.predict(X, **how), wrapper.classes_)
         if outputs.shape != margins.shape:  # multi:softmax gives only the class
             return Answers(None, margins, leaves, outputs[:, 0].astype(int))

@@ -132,7 +132,7 @@ def _settle_empty_rows(table: Table, columns: list[int], choice: str | None, exp
         # A record would still have its id or target, and would hardly be the only one with a missing value.
         others = np.delete(blank[~empty], columns, axis=1)
         keep = bool(empty.all() or (blank[~empty][:, columns].any() and others.any(axis=0).all()))
-    rows = ", ".join(map(str, np.array(table.lines)[empty][:8])) + ", ..." * (np.count_nonzero(empty) > 8)
+    rows = ", ".join(map(str, np.array(table.lines)[empty][:8])) + ", ..." * bool(empty.sum() > 8)
     outcome = "scored with every value missing" if keep else "skipped"
     table.notes.append(
         f"{table.source}: {counted(np.count_nonzero(empty), 'empty row')} {outcome} (row {rows}). "

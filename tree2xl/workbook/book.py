@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from tree2xl.ir import sentence_case
 from tree2xl.workbook import layout as names
 from tree2xl.workbook import styles
 from tree2xl.workbook.constants import MODEL
@@ -116,7 +117,7 @@ def _snapshots(contents: Contents) -> list[_Entry]:
 def _missing_measures(contents: Contents) -> list[tuple[str, str]]:
     ensemble, plan = contents.ensemble, contents.plan
     no_fit = (
-        f"{contents.no_target[:1].upper()}{contents.no_target[1:]}."
+        f"{sentence_case(contents.no_target)}."
         if contents.no_target
         else "The model's output is not on the target's scale."
     )

@@ -69,6 +69,8 @@ class Chart:
     height: float = 8
     legend: bool = False
     stacked: bool = False
+    left_margin: float = 0
+    """The share of the width kept free for labels beside the plot."""
 
 
 def shortened(text: str, most: int = 60) -> str:
@@ -87,11 +89,10 @@ def _line(colour: str | None, points: float = 0.75) -> str:
     return f'<a:ln w="{round(points * 12700)}">{_fill(colour if points else None)}</a:ln>'
 
 
-def _font(size: int) -> str:
-    properties = f'<a:defRPr sz="{size * 100}">{_fill(_INK)}</a:defRPr>'
-    return (
-        f'<c:txPr><a:bodyPr/><a:lstStyle/><a:p><a:pPr>{properties}</a:pPr><a:endParaRPr lang="en-US"/></a:p></c:txPr>'
-    )
+def _font(size: int, bold: bool = False, one_line: bool = False) -> str:
+    wrap = 'wrap="none"' * one_line
+    properties = f'<a:defRPr sz="{size * 100}" b="{bold:d}">{_fill(_INK)}</a:defRPr>'
+    return f'<c:txPr><a:bodyPr {wrap}/><a:lstStyle/><a:p><a:pPr>{properties}</a:pPr><a:endParaRPr lang="en-US"/></a:p></c:txPr>'
 
 
 def _title(text: str, size: int, bold: bool = False, upright: bool = False) -> str:
@@ -134,7 +135,8 @@ def _series(chart: Chart, number: int, series: Series, references: dict[tuple[st
         shown = {"LegendKey": 0, "Val": 0, "CatName": 0, "SerName": 1, "Percent": 0, "BubbleSize": 0}
         flags = "".join(f'<c:show{what} val="{flag}"/>' for what, flag in shown.items())
         backing = f"<c:spPr>{_fill('FFFFFF' if series.label == 'ctr' else None)}</c:spPr>"
-        parts.append(f'<c:dLbls>{backing}{_font(9)}<c:dLblPos val="{series.label}"/>{flags}</c:dLbls>')
+        font = _font(10 if series.label == "ctr" else 9, bold=series.label == "ctr", one_line=True)
+        parts.append(f'<c:dLbls>{backing}{font}<c:dLblPos val="{series.label}"/>{flags}</c:dLbls>')
     if series.errors:
         spread = reference("plus", series.errors) + reference("minus", series.errors)
         parts.append(
@@ -178,6 +180,16 @@ def _axis(chart: Chart, axis: Axis, is_x: bool) -> str:
     )
 
 
+def _layout(chart: Chart) -> str:
+    if not chart.left_margin:
+        return "<c:layout/>"
+    top, bottom = 1.2 / chart.height, 2.6 / chart.height
+    box = {"x": chart.left_margin, "y": top, "w": 0.96 - chart.left_margin, "h": 1 - top - bottom}
+    edges = '<c:layoutTarget val="inner"/><c:xMode val="edge"/><c:yMode val="edge"/>'
+    sides = "".join(f'<c:{side} val="{share:.3f}"/>' for side, share in box.items())
+    return f"<c:layout><c:manualLayout>{edges}{sides}</c:manualLayout></c:layout>"
+
+
 def chart_xml(chart: Chart) -> str:
     limits.at_most(len(chart.series), CHART_SERIES, "Series in a chart", "Explain fewer classes or curves.")
     references: dict[tuple[str, Area], str] = {}
@@ -204,7 +216,7 @@ def chart_xml(chart: Chart) -> str:
         '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
         '<c:chartSpace xmlns:c="http://schemas.openxmlformats.org/drawingml/2006/chart" '
         'xmlns:a="http://schemas.openxmlformats.org/drawingml/2006/main"><c:roundedCorners val="0"/>'
-        f'<c:chart>{_title(chart.title, 11, bold=True)}<c:autoTitleDeleted val="0"/><c:plotArea><c:layout/>{plot}'
+        f'<c:chart>{_title(chart.title, 11, bold=True)}<c:autoTitleDeleted val="0"/><c:plotArea>{_layout(chart)}{plot}'
         f"{_axis(chart, chart.x, is_x=True)}{_axis(chart, chart.y, is_x=False)}</c:plotArea>{legend}"
         '<c:plotVisOnly val="1"/><c:dispBlanksAs val="gap"/></c:chart>'
         f"<c:spPr>{_fill('FFFFFF')}{_line('D5D9E0')}</c:spPr></c:chartSpace>"

@@ -176,7 +176,7 @@ class WhatIfCells:
         self.overrides, self.originals, self.used = (self.names.column_at(right) for right in (1, 2, 3))
         self.contributions = self.names.column_at(4)
         self.points = CURVE_POINTS if layout.plan.explain else 0
-        self.curve = Area(WHAT_IF, self.names.row + inputs + 3, 1, self.points)
+        self.curve = Area(WHAT_IF, self.names.row + inputs + 4, 1, self.points)
         self.trees = Area(WHAT_IF, self.curve.row + (self.points + 3 if self.points else 0), 1, len(ensemble.trees) + 1)
 
         self.rows = 2 + self.points

@@ -23,6 +23,7 @@ class Style(NamedTuple):
     align: str = ""
     vertical: str = ""
     wrap: bool = False
+    shrink: bool = False
     borders: str = ""
     """Any of the letters l, r, t and b."""
     border_ink: str = LINE
@@ -40,7 +41,7 @@ SECTION = Style(bold=True, size=12, ink=NAVY)
 NOTE = Style(italic=True, size=10, ink=GREY)
 PARAGRAPH = Style(wrap=True, vertical="top", align="left")
 HEADER = Style(bold=True, ink="FFFFFF", fill=NAVY, wrap=True, vertical="center", align="center", borders="lr")
-ROW_HEADER = Style(bold=True, fill=PALE, align="left", vertical="center", wrap=True)
+ROW_HEADER = Style(bold=True, fill=PALE, align="left", vertical="center", shrink=True)
 LINK = Style(ink="0563C1", underline=True, vertical="top")
 INPUT = Style(ink=INPUT_INK, fill=INPUT_FILL, borders="lrtb")
 LABEL_INPUT = INPUT.but(number_format="@", align="left")

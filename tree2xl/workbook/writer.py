@@ -99,7 +99,12 @@ class _StreamingWriter(ExcelWriter):
                 cell.fill = PatternFill("solid", style.fill)
             sides = {side: Side("thin", style.border_ink) if side[0] in style.borders else Side() for side in _SIDES}
             cell.border = Border(**sides, diagonal=Side())
-            cell.alignment = Alignment(style.align or None, style.vertical or None, wrap_text=style.wrap or None)
+            cell.alignment = Alignment(
+                style.align or None,
+                style.vertical or None,
+                wrap_text=style.wrap or None,
+                shrink_to_fit=style.shrink or None,
+            )
             cell.number_format, cell.quotePrefix = style.number_format, style.quoted
             number = self._style_numbers[style] = cell.style_id
         return number

@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from tree2xl.ir import sentence_case
 from tree2xl.workbook import styles
 from tree2xl.workbook.addresses import Area
 from tree2xl.workbook.charts import Axis, Cells, Chart, Series, shortened
@@ -154,7 +155,7 @@ def build_ice(contents: Contents) -> Sheet:
             curves, mean = explainer.ice(index, output=output), dependence.iloc[:size, output].to_numpy()
             title = shortened(name) + f", {output_name}" * (len(outputs) > 1)
             gallery.show(
-                _ice_chart(gallery, contents, index, title, scale.capitalize(), curves, mean),
+                _ice_chart(gallery, contents, index, title, sentence_case(scale), curves, mean),
                 _ice_chart(
                     gallery,
                     contents,

@@ -129,7 +129,7 @@ def _light_path(
 ) -> None:
     """Below each level stands the row of its lit box, which one conditional format reads."""
     formula, leaf_row = what_if
-    sheet.formula(row, 1, formula, leaf_row, _TRAIL.but(number_format='"What-if: "0'))
+    sheet.formula(row, 1, formula, leaf_row, _TRAIL.but(number_format='"What-if path:"'))
     for level, trail in enumerate(trails[1:], 1):
         firsts, rows = ",".join(map(str, trail)), ",".join(map(str, trail.values()))
         lit = list(trail.values())[bisect_right(list(trail), leaf_row) - 1]
@@ -138,7 +138,7 @@ def _light_path(
             box(level),
             f"LOOKUP({fixed(row, 1)},{{{firsts}}},{{{rows}}})",
             lit,
-            _TRAIL.but(number_format='"path in row "0;;'),
+            _TRAIL.but(number_format='"row "0;;'),
         )
     area = Area(sheet.name, 2, box(1), row - 3, box(len(trails) - 1) - box(1) + 1)
     sheet.highlights.append(Highlight(area, f"ROW()={letters(box(1))}${row}", styles.ORANGE))

@@ -20,6 +20,8 @@ from tree2xl.workbook.styles import Style
 
 FEATURE_SPACE = "Feature space"
 _POINTS = 1000
+_DOT_COLOURS = ("8FB0E0", "F0A866", "86CBA5", "DD8F9B", "B8A4D9", "C4AE8E", "B5BAC3")
+"""Light, so that the labels stand out from them."""
 _WIDTH, _HEIGHT = 27.0, 16.0
 _LETTER_WIDTH, _LABEL_HEIGHT = 0.17, 0.5
 """In centimetres."""
@@ -99,7 +101,7 @@ class _Tables:
         cells = []
         for column, (header, (values, style)) in enumerate(columns.items(), 1):
             self.sheet.header(self.row + 1, column, header)
-            self.sheet.widen(column, width_for(list(values)[:300], 12, 60))  # type: ignore[arg-type]
+            self.sheet.widen(column, width_for(list(values)[:300], 14, 90))  # type: ignore[arg-type]
             cells.append(self.sheet.down(self.row + 2, column, values, style))
         self.row += max(len(values) for values, _ in columns.values()) + 3
         return cells
@@ -137,7 +139,7 @@ def build(contents: Contents) -> Sheet:
     texts = _add_regions(tables, contents, regions, axes, sides)
     printed = tables.row
     _add_leaves(tables, contents, tree, axes)
-    sheet.print_area = Area(sheet.name, 1, 1, min(tables.row, printed + 40), 8)
+    sheet.print_area = Area(sheet.name, 1, 1, min(tables.row - 1, printed + 40), 9)
 
     dots = _dots(tables, contents, rows, sides)
     chart.series.extend([*dots, _cut_lines(tables, regions, sides), *_labels(tables, regions, sides, texts)])
@@ -160,7 +162,7 @@ def _add_regions(
     columns: dict[str, tuple[Values, Style]] = {"Rectangle": (range(1, len(regions) + 1), styles.CENTRED)}
     for axis, (index, side) in enumerate(zip(axes, sides)):
         words = [explainer.conditions.words(side.condition(index, region.spans[axis])) for region in regions]
-        columns[("Across", "Up")[axis]] = ([shortened(each, 1000) for each in words], styles.PLAIN.but(wrap=False))
+        columns[("Across", "Up")[axis]] = ([shortened(each, 1000) for each in words], styles.PLAIN)
     columns["Lowest value"] = ([float(each.min()) for each in values], style)
     columns["Highest value"] = ([float(each.max()) for each in values], style)
     if explainer.cover is not None:
@@ -194,7 +196,7 @@ def _add_leaves(tables: _Tables, contents: Contents, tree: Tree, axes: tuple[int
             if conditions.domains[index].is_ordered:
                 columns[f"{title}: {name}"] = (
                     [path[index][end].readable if index in path else None for path in paths],
-                    styles.PLAIN,
+                    styles.CENTRED,
                 )  # type: ignore[union-attr]
     others = ({index: each for index, each in path.items() if index not in axes} for path in paths)
     columns["Other conditions"] = (
@@ -208,7 +210,7 @@ def _dots(tables: _Tables, contents: Contents, rows: np.ndarray, sides: list[_Si
     classes = contents.ensemble.classes
     drawn = ~np.isnan(sides[0].positions + sides[1].positions)
     groups = {"Records": drawn}
-    if classes and contents.plan.uses_target and len(classes.labels) < len(styles.SERIES):
+    if classes and contents.plan.uses_target and len(classes.labels) < len(_DOT_COLOURS):
         actual = contents.targets[rows, 0]
         groups = {f"Actual {plain(label)}": drawn & (actual == code) for code, label in enumerate(classes.labels)}
         groups["No target"] = drawn & np.isnan(actual)
@@ -219,11 +221,8 @@ def _dots(tables: _Tables, contents: Contents, rows: np.ndarray, sides: list[_Si
         if chosen.any()
     }
     cells = iter(tables.add("For the picture: records", columns) if columns else ())  # type: ignore[arg-type]
-    shown = ((name, colour) for (name, chosen), colour in zip(groups.items(), styles.SERIES) if chosen.any())
-    return [
-        Series(name, next(cells), next(cells), colour if len(groups) > 1 else "8FA8D0", marker=3)
-        for name, colour in shown
-    ]
+    shown = ((name, colour) for (name, chosen), colour in zip(groups.items(), _DOT_COLOURS) if chosen.any())
+    return [Series(name, next(cells), next(cells), colour, marker=3) for name, colour in shown]
 
 
 def _cut_lines(tables: _Tables, regions: list[Region], sides: list[_Side]) -> Series:

@@ -4,6 +4,7 @@ import pandas as pd
 
 from tree2xl.explain.explainer import PERMUTATIONS
 from tree2xl.explain.importance import loss_name
+from tree2xl.ir import sentence_case
 from tree2xl.workbook import styles
 from tree2xl.workbook.addresses import Area
 from tree2xl.workbook.charts import Axis, Chart, Series
@@ -20,7 +21,7 @@ _TITLES = {"library": "Library's own", "mean |SHAP|": "Mean |SHAP|", "splits": "
 
 
 def _title(measure: str) -> str:
-    return _TITLES.get(measure, measure[0].upper() + measure[1:])
+    return _TITLES.get(measure, sentence_case(measure))
 
 
 def _definitions(contents: Contents) -> dict[str, str]:
@@ -59,7 +60,7 @@ def build_importance(contents: Contents) -> Sheet:
     # A long table would push the charts out of sight, so it goes below them.
     def add_table(row: int) -> int:
         sheet.header(row, 1, "Feature", sheet.widths[1])
-        sheet.down(row + 1, 1, list(table.index), styles.ROW_HEADER.but(wrap=False))
+        sheet.down(row + 1, 1, list(table.index), styles.ROW_HEADER)
         for column, measure in enumerate(table, 2):
             sheet.header(row, column, _title(measure), _COLUMN_WIDTH)
             style = styles.WHOLE if measure == "splits" else styles.number(magnitude(table[measure]))

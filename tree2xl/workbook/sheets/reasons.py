@@ -4,11 +4,12 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import cached_property
 
 import numpy as np
 
 from tree2xl.arrays import Floats
-from tree2xl.ir import plain
+from tree2xl.ir import plain, sentence_case
 from tree2xl.workbook import styles
 from tree2xl.workbook.addresses import ROW, Area, fixed, here, prefix
 from tree2xl.workbook.charts import Axis, Cells, Chart, Series
@@ -20,7 +21,7 @@ from tree2xl.workbook.sheets.what_if_workings import shown
 REASONS = 4
 WIDTH = 11
 _BARS = 10
-_LABEL_CHARACTERS = 48
+_NAME_CHARACTERS, _VALUE_CHARACTERS = 26, 20
 _FIRST_ROW = 9
 _TIE_BREAK = 1e-11
 _PARTS = ("Unseen", "Raises", "Raises", "Lowers", "Lowers", "Total")
@@ -47,8 +48,13 @@ class Reasons:
     values: Floats
     keys: Floats
     """The values, made distinct so that LARGE and MATCH can rank equal ones."""
-    phrases: list[str]
+    pairs: list[tuple[str, str]]
+    """Each input's name and value."""
     digits: int
+
+    @cached_property
+    def phrases(self) -> list[str]:
+        return [f"{name} = {value}" for name, value in self.pairs]
 
 
 def reasons_of(contents: Contents) -> Reasons:
@@ -59,11 +65,11 @@ def reasons_of(contents: Contents) -> Reasons:
     values = values.round(digits)
     keys = values * (1 - _TIE_BREAK * np.arange(len(values)))
     word = contents.layout.constants.missing_word
-    phrases = [
-        f"{source.name} = {plain(shown(contents, index, raw[0, index], word))}"
+    pairs = [
+        (source.name, plain(shown(contents, index, raw[0, index], word)))
         for index, source in enumerate(ensemble.inputs)
     ]
-    return Reasons(ReasonCells(len(values), ensemble.outputs), float(shap.base[0]), values, keys, phrases, digits)
+    return Reasons(ReasonCells(len(values), ensemble.outputs), float(shap.base[0]), values, keys, pairs, digits)
 
 
 def _size_keys(reasons: Reasons) -> Floats:
@@ -120,7 +126,10 @@ def _bars(contents: Contents, reasons: Reasons) -> tuple[list[str], list[int], F
     ends = changes.cumsum()
     labels = [
         "Base value",
-        *(reasons.phrases[index][-_LABEL_CHARACTERS:] for index in top),
+        *(
+            f"{name[:_NAME_CHARACTERS]} = {value[:_VALUE_CHARACTERS]}"
+            for name, value in map(reasons.pairs.__getitem__, top)
+        ),
         *["All other features"] * has_rest,
     ]
     low, high = np.minimum(ends - changes, ends), np.maximum(ends - changes, ends)
@@ -144,7 +153,12 @@ def _add_bars(sheet: Sheet, contents: Contents, reasons: Reasons) -> None:
     keys, ranked = cells.size_keys.ref(name), range(first + 1, first + 1 + cells.ranked)
     sheet.fill(ranked[0], 2, len(ranked), f"MATCH(LARGE({keys},ROW()-{first}),{keys},0)", [index + 1 for index in top])
     rest = count - len(ranked) - 1
-    named = [f"RIGHT(INDEX({cells.phrases.ref(name)},B{row}),{_LABEL_CHARACTERS})" for row in ranked]
+    what_if = contents.layout.what_if
+    named = [
+        f'LEFT(INDEX({what_if.names.ref()},B{row}),{_NAME_CHARACTERS})&" = "&'
+        f"LEFT(INDEX({what_if.used.ref()},B{row}),{_VALUE_CHARACTERS})"
+        for row in ranked
+    ]
     sheet.formulas(first, 1, [None, *named, *[None] * rest], labels)
     base = f"INDEX({cells.bases.ref(name)},{contents.layout.what_if.chosen_output.ref()})"
     others = f"SUM({cells.values.ref(name)})-SUM(C{ranked[0]}:C{ranked[-1]})"
@@ -173,7 +187,7 @@ def waterfall(contents: Contents, reasons: Reasons) -> Chart:
         for right, (name, colour, values) in enumerate(zip(_PARTS, colours, parts), 5)
     ]
     method = "SHAP values" if contents.plan.contributions == "shap" else "path contributions"
-    axis = Axis(contents.ensemble.margin_scale.capitalize(), number_format=styles.axis_format(contents.margin_style))
+    axis = Axis(sentence_case(contents.ensemble.margin_scale), number_format=styles.axis_format(contents.margin_style))
     return Chart(
         "bar", f"From the base value to this record: {method}", Axis("Feature"), axis, series, 19, 10, True, True
     )

@@ -85,10 +85,20 @@ def _swarm(gallery: Gallery, contents: Contents, top: list[int], output: int, wh
         if (bands == band).any():
             across = gallery.column(f"{name}: SHAP", x[bands == band], contents.margin_style)
             series.append(Series(name, across, gallery.column(f"{name}: line", y[bands == band]), colour, marker=3))
-    # A scatter chart has no category axis, so unseen points above each line carry the names.
-    across, up = gallery.column("Name: across", [axis.low] * len(top)), gallery.column("Name: line", lines + 0.45)
+    # A scatter chart has no category axis, so unseen points at the left of each line carry the names.
+    across, up = gallery.column("Name: across", [axis.low] * len(top)), gallery.column("Name: line", lines)
     for place, index in enumerate(top):
         point = across.part(place, place + 1), up.part(place, place + 1)
-        series.append(Series(shortened(explainer.names[index]), *point, None, label="r", in_legend=False))
-    y_axis = Axis("Feature", 0.5, len(top) + 0.8, labels=False)
-    return Chart("scatter", f"Each record's SHAP values{which}", axis, y_axis, series, CHART_WIDTH, height, legend=True)
+        series.append(Series(shortened(explainer.names[index], 24), *point, None, label="l", in_legend=False))
+    y_axis = Axis("Feature", 0.5, len(top) + 0.5, labels=False)
+    return Chart(
+        "scatter",
+        f"Each record's SHAP values{which}",
+        axis,
+        y_axis,
+        series,
+        CHART_WIDTH,
+        height,
+        legend=True,
+        left_margin=0.34,
+    )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tree2xl.ir import sentence_case
 from tree2xl.workbook import styles
 from tree2xl.workbook.addresses import Area, fixed, here, prefix
 from tree2xl.workbook.charts import Axis, Cells, Chart, Series
@@ -16,7 +17,8 @@ from tree2xl.workbook.sheets.score import result_style
 from tree2xl.workbook.sheets.what_if_workings import GRID_SIZE, TYPICAL, curve_points, shown
 
 _FLAG, _LOWEST, _HIGHEST, _CHARTS = 6, 7, 8, 10
-_VALUE = styles.Style(align="right")
+_VALUE = styles.Style(align="right", shrink=True)
+_LABEL_INPUT = styles.LABEL_INPUT.but(shrink=True)
 _WORKINGS = prefix(WHAT_IF_WORKINGS)
 
 
@@ -28,10 +30,10 @@ def build(contents: Contents) -> Sheet:
         "Live. Pick a record, then type in the yellow cells beside any feature. An empty cell keeps the record's own value;",
         f"type {contents.layout.constants.missing_word} for a missing one. The score is the {ensemble.margin_scale}.",
     )
-    sheet.widen(1, width_for([source.name for source in ensemble.inputs], 26, 50))
+    sheet.widen(1, width_for([source.name for source in ensemble.inputs], 26, 56))
     labels = [label for source in ensemble.inputs for label in source.labels]
     for column in (2, 3, 4):
-        sheet.widen(column, width_for(labels, 16, 28))
+        sheet.widen(column, width_for(labels, 15, 32))
     _add_controls(sheet, contents)
     _add_results(sheet, contents)
     _add_features(sheet, contents)
@@ -55,7 +57,7 @@ def _add_controls(sheet: Sheet, contents: Contents) -> None:
     sheet.put(cells.record.row, 3, " Empty for typical values.", styles.NOTE)
     if cells.points:
         sheet.put(cells.varied.row, 1, "Feature to vary in the curve", styles.BOLD)
-        sheet.put(cells.varied.row, 2, contents.ensemble.inputs[start.varied].name, styles.LABEL_INPUT)
+        sheet.put(cells.varied.row, 2, contents.ensemble.inputs[start.varied].name, _LABEL_INPUT)
         sheet.drop_downs.append(DropDown(cells.varied, cells.names))
     if outputs:
         sheet.put(cells.output.row, 1, f"{'Class' if contents.ensemble.classes else 'Output'} to explain", styles.BOLD)
@@ -74,7 +76,7 @@ def _add_results(sheet: Sheet, contents: Contents) -> None:
         sheet.header(cells.first_result - 1, column, header)
 
     def add(row: int, title: str, formulas: list[str], value: Any, style: styles.Style) -> None:
-        sheet.put(row, 1, title, styles.ROW_HEADER.but(wrap=False))
+        sheet.put(row, 1, title, styles.ROW_HEADER)
         style = style.but(align="right")
         sheet.formula(row, 2, formulas[0], value, style.but(bold=True))
         sheet.formula(row, 3, formulas[1], value, style)
@@ -117,12 +119,10 @@ def _add_features(sheet: Sheet, contents: Contents) -> None:
         _HIGHEST: "Highest in Data",
     }
     for column, header in headers.items():
-        sheet.header(first - 1, column, header, 15)
-    sheet.header(first - 1, _FLAG, "Warning", 22)
-    sheet.down(first, 1, [source.name for source in inputs], styles.ROW_HEADER.but(wrap=False), audited=True)
-    sheet.down(
-        first, 2, [None] * len(inputs), [styles.LABEL_INPUT if source.labels else styles.INPUT for source in inputs]
-    )
+        sheet.header(first - 1, column, header, 10)
+    sheet.header(first - 1, _FLAG, "Warning", 19)
+    sheet.down(first, 1, [source.name for source in inputs], styles.ROW_HEADER, audited=True)
+    sheet.down(first, 2, [None] * len(inputs), [_LABEL_INPUT if source.labels else styles.INPUT for source in inputs])
 
     values = [shown(contents, index, value, word) for index, value in enumerate(contents.what_if.raw[0].tolist())]
     chosen, originals, used = cells.chosen_record.ref(), [], []
@@ -135,9 +135,8 @@ def _add_features(sheet: Sheet, contents: Contents) -> None:
         if source.categories:
             choices = layout.constants.inputs[index].labels
             sheet.drop_downs.append(DropDown(cells.overrides.cell(index), choices._replace(height=choices.height + 1)))
-    sheet.formulas(first, 3, originals, values, _VALUE.but(ink=styles.GREY, wrap=True, vertical="top"))
-    sheet.formulas(first, 4, used, values, _VALUE.but(wrap=True, vertical="top"))
-    sheet.heights.update(dict.fromkeys(range(first, first + len(inputs)), 15))
+    sheet.formulas(first, 3, originals, values, _VALUE.but(ink=styles.GREY))
+    sheet.formulas(first, 4, used, values, _VALUE)
     sheet.highlights.append(Highlight(cells.used, f'$B{first}<>""', styles.DOUBT_FILL))
     _add_warnings(sheet, contents)
 
@@ -159,7 +158,9 @@ def _add_warnings(sheet: Sheet, contents: Contents) -> None:
         if source.labels:
             flags.append(f'IF({clean}=-1,"unseen label","")')
         else:
-            outside = f'IF(G{row}="","",IF({clean}<G{row},"below the range in Data",IF({clean}>H{row},"above the range in Data","")))'
+            outside = (
+                f'IF(G{row}="","",IF({clean}<G{row},"below Data\'s range",IF({clean}>H{row},"above Data\'s range","")))'
+            )
             if source.choices:
                 outside = (
                     f'IF(ISNUMBER(MATCH({clean},{layout.constants.inputs[index].labels.ref()},0)),"","unseen label")'
@@ -196,7 +197,7 @@ def _add_reasons(sheet: Sheet, contents: Contents) -> Chart:
 def _add_curve(sheet: Sheet, contents: Contents) -> Chart:
     cells, start, (x, y) = contents.layout.what_if, contents.what_if, curve_points(contents)
     first, size = cells.curve.row, len(start.grids[start.varied])
-    scale = contents.ensemble.prediction_scale.capitalize()
+    scale = sentence_case(contents.ensemble.prediction_scale)
     sheet.put(first - 2, 1, "As the chosen feature varies", styles.SECTION)
     for column, header in enumerate(("Value", "Point", scale), 1):
         sheet.header(first - 1, column, header)
@@ -238,7 +239,10 @@ def _add_trees(sheet: Sheet, contents: Contents) -> Chart:
     for column, header in enumerate(("Step", "Leaf", "Adds to the score", "Running sum"), 1):
         sheet.header(first - 1, column, header)
     steps = sheet.down(
-        first, 1, ["Start", *(own.sheet for own in layout.trees)], [styles.PLAIN] + [styles.LINK] * count
+        first,
+        1,
+        ["Start", *(own.sheet for own in layout.trees)],
+        [styles.PLAIN] + [styles.LINK.but(vertical="")] * count,
     )
     sheet.links += [(cells.trees.cell(number + 1), own.sheet) for number, own in enumerate(layout.trees)]
     leaves = [
@@ -269,5 +273,5 @@ def _add_trees(sheet: Sheet, contents: Contents) -> Chart:
     series = Series(
         "Running sum", steps, Cells(running.area, values.cumsum().tolist()), line=2, marker=5 if count <= 30 else 0
     )
-    y_axis = Axis(ensemble.margin_scale.capitalize(), number_format=styles.axis_format(contents.margin_style))
+    y_axis = Axis(sentence_case(ensemble.margin_scale), number_format=styles.axis_format(contents.margin_style))
     return Chart("line", "The running sum, tree by tree", Axis("After each tree"), y_axis, [series], 19, 8)

@@ -1,0 +1,34 @@
+import os
+
+# Tests run side by side, and the libraries' own threads would only fight each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tree2xl.checking.engines import find_libreoffice
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def book(tmp_path):
+    return tmp_path / "book.xlsx"
+
+
+@pytest.fixture
+def libreoffice():
+    if find_libreoffice() is None:
+        if os.environ.get("CI"):
+            pytest.fail("CI must have LibreOffice")
+        pytest.skip("LibreOffice is not installed")
+    return "libreoffice"
+
+
+@pytest.fixture(params=["embedded", "libreoffice"])
+def engine(request):
+    return request.param if request.param == "embedded" else request.getfixturevalue("libreoffice")

@@ -1,0 +1,243 @@
+"""The check at export, and the audit of a workbook that comes back."""
+
+import json
+import re
+import shutil
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost as xgb
+from support import ROOT, Case, cell_under, edit, run, sample_data
+
+import tree2xl
+from tree2xl.checking import sample
+from tree2xl.checking.engines import convert_with_libreoffice
+from tree2xl.workbook import tree_formulas
+from tree2xl.workbook.sheets import score, tree
+
+CASE = Case("2.1-binary")
+
+
+@pytest.fixture(scope="module", params=["sheets", "compact"])
+def original(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("original") / "book.xlsx"
+    tree2xl.convert(CASE.model, path, X=CASE.frame()[:20], y=np.arange(20) % 2, layout=request.param, spare_rows=10)
+    return path
+
+
+@pytest.fixture
+def returned(original, book):
+    return shutil.copy(original, book)
+
+
+def rewrite(path, part, change):
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    changed = change(parts[part].decode()).encode()
+    assert changed != parts[part]
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in (parts | {part: changed}).items():
+            archive.writestr(name, content)
+
+
+def calculating(book):
+    return book["Workings" if "Workings" in book else "Inputs"]
+
+
+def leaf_cell(book):
+    return (
+        cell_under(book["Workings"], "Tree 3: leaf", 25)
+        if "Workings" in book
+        else cell_under(book["Tree 3"], "Leaf", 25)
+    )
+
+
+TAMPERINGS = {
+    "a threshold, slightly": (
+        lambda book: cell_under(book["Tree 2"], "Compared with", 3),
+        lambda value: value * (1 + 1e-12),
+    ),
+    "a leaf": (lambda book: cell_under(book["Tree 5"], "Leaf value", 4), lambda value: value + 1e-9),
+    "a readable condition": (lambda book: cell_under(book["Tree 0"], "Condition"), lambda value: "ratio < 0.1"),
+    "a rule": (lambda book: cell_under(book["Tree 0"], "Rule"), lambda value: "ratio < 0.1"),
+    "the base margin": (lambda book: book["Model"]["B3"], lambda value: 0),
+    "a header of Data": (lambda book: book["Data"]["A1"], lambda value: "score"),
+    "a formula in a spare row": (leaf_cell, lambda value: 7),
+    "a result pasted over": (
+        lambda book: cell_under(book["Score"], "Prediction", 5),
+        lambda value: float(CASE.wanted("prediction")[3, 0]),
+    ),
+    "a formula with the same result": (
+        lambda book: cell_under(book["Score"], "Base margin", 5),
+        lambda value: value + "+0",
+    ),
+    "a cleared input": (lambda book: cell_under(calculating(book), "ratio", 9), lambda value: None),
+    "the live status": (lambda book: book["Summary"]["B4"], lambda value: "OK"),
+    "a check": (lambda book: cell_under(book["Check"], "Status", 3), lambda value: "ok"),
+    "the what-if result": (lambda book: book["What-if"]["B10"], lambda value: 0.5),
+    "a SHAP working": (lambda book: book["SHAP workings"]["R20"], lambda value: 0),
+}
+
+
+@pytest.mark.parametrize("tampering", TAMPERINGS)
+def test_tampering_is_named_by_sheet_and_cell(tampering, returned):
+    find, change = TAMPERINGS[tampering]
+    places = []
+
+    def tamper(book):
+        cell = find(book)
+        cell.value = change(cell.value)
+        places.append((cell.parent.title, cell.coordinate))
+
+    edit(returned, tamper)
+    report = tree2xl.verify(returned, CASE.model)
+    assert [(problem.sheet, problem.cell) for problem in report.problems] == places
+    assert not report.ok and "verified" not in str(report)
+
+
+def test_tampering_with_the_first_of_a_shared_formula(returned):
+    rewrite(returned, "xl/worksheets/sheet4.xml", lambda xml: xml.replace("1/(1+EXP(", "1/(2+EXP(", 1))
+    assert tree2xl.verify(returned, CASE.model).problems[0].sheet == "Score"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda book: book.remove(book["Tree 1"]), "Tree 1 is missing"),
+        (lambda book: setattr(book.calculation, "calcMode", "manual"), "manual"),
+        (lambda book: setattr(cell_under(book["Check"], "Native prediction", 3), "value", 0.5), "Check!E3"),
+    ],
+)
+def test_other_damage(change, message, returned):
+    edit(returned, change)
+    assert message in str(tree2xl.verify(returned, CASE.model))
+
+
+def honest_edits(book):
+    book["Data"]["A2"], book["Data"]["B3"], book["Data"]["A25"], book["Data"]["C4"] = 0.9, None, 0.1, "n/a"
+    book["What-if"]["B5"], book["What-if"]["B17"] = 4, 0.4
+    book["Score"]["B2"].number_format = "0%"
+    book["Tree 0"].column_dimensions["C"].width = 50
+    book["Summary"]["D2"] = "Reviewed"
+    book.create_sheet("Mine")["A1"] = "=SUM(Score!B2:B9)"
+
+
+def test_honest_edits_pass(returned, engine):
+    edit(returned, honest_edits)
+    report = tree2xl.verify(returned, CASE.model, engine=engine)
+    assert report.verified and report.records == 21 and report.records_recalculated == 20
+    assert "1 record with a value that the model does not take" in str(report)
+
+
+def test_a_file_saved_again_by_libreoffice_passes(returned, libreoffice, tmp_path):
+    edit(returned, honest_edits)
+    saved = tmp_path / "again" / returned.name
+    convert_with_libreoffice(returned, saved, tmp_path / "profile")
+    assert tree2xl.verify(saved, CASE.model).verified
+    edit(saved, lambda book: setattr(cell_under(book["Tree 2"], "Compared with"), "value", 0.3))
+    assert not tree2xl.verify(saved, CASE.model).ok
+
+
+def test_a_wrong_cached_value_fails(returned, engine):
+    rewrite(
+        returned, "xl/worksheets/sheet4.xml", lambda xml: re.sub(r'(<c r="B3".*?<v>)[^<]*', r"\g<1>0.123", xml, count=1)
+    )
+    (problem,) = tree2xl.verify(returned, CASE.model, engine=engine).problems
+    assert (problem.sheet, problem.cell) == ("Score", "B3")
+
+
+def test_another_model_fails(original):
+    assert not tree2xl.verify(original, Case("3.4-early-stopping").model).ok
+    assert "features are not the workbook's" in str(tree2xl.verify(original, Case("3.4-cat-labels").model))
+
+
+def test_thorough_reaches_every_leaf_and_branch(original, capsys):
+    status, output, _ = run(capsys, "verify", original, CASE.model, "--thorough", "--json")
+    coverage = json.loads(output)["coverage"]
+    leaves = CASE.dump.read_text().count("leaf=")
+    assert status == 0 and coverage["leaves"] == coverage["reachable_leaves"] == leaves
+    assert coverage["branches"] == coverage["reachable_branches"] == 2 * (leaves - 6)
+
+
+def test_an_unreachable_leaf_is_not_counted(book):
+    dump = ["0:[x<1.5] yes=1,no=2,missing=1\n1:[x<2.5] yes=3,no=4,missing=3\n2:leaf=1\n3:leaf=2\n4:leaf=3\n"]
+    tree2xl.convert(dump, book)
+    coverage = tree2xl.verify(book, dump, thorough=True).coverage
+    assert (coverage.leaves, coverage.reachable_leaves) == (2, 2)
+
+
+def test_a_dumps_workbook_takes_its_options_from_itself_and_verifies_against_the_model(book):
+    tree2xl.convert(CASE.dump, book, X=CASE.rows, **CASE.dump_options())
+    report = tree2xl.verify(book, CASE.dump)
+    assert report.ok and not report.verified and "--base-score 4.1095954E-1" in str(report)
+    assert tree2xl.verify(book, CASE.dump, expected=CASE.expected).verified
+    assert not tree2xl.verify(book, CASE.dump, base_score=0.5).ok
+    assert tree2xl.verify(book, CASE.model).verified
+    tree2xl.convert(CASE.model, book, X=CASE.rows)
+    assert tree2xl.verify(book, CASE.dump, **CASE.dump_options()).ok
+
+
+def test_wrong_predictions_exit_1_name_the_record_and_tree_and_leave_the_old_file(book, tmp_path, capsys):
+    wrong = CASE.expected.copy()
+    wrong.loc[4, "leaf_2"] += 1
+    wrong.to_csv(tmp_path / "wrong.csv", index=False)
+    book.write_bytes(b"old")
+    options = ["--objective", "binary:logistic", "--base-score", "4.1095954E-1", "--expected", tmp_path / "wrong.csv"]
+    status, output, _ = run(capsys, "convert", CASE.dump, "--data", CASE.rows, "-o", book, *options)
+    assert status == 1 and "Record 5: the leaf in tree 2" in output
+    assert book.read_bytes() == b"old" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_the_check_catches_thresholds_copied_from_the_dump(monkeypatch, book):
+    monkeypatch.setattr(tree, "compared_with", lambda split: float(split.test.printed))
+    with pytest.raises(tree2xl.MismatchError, match=r"the leaf in tree \d") as caught:
+        tree2xl.convert(CASE.model, book)
+    assert "made-up record" in str(caught.value) and not book.exists()
+
+
+def test_the_check_catches_a_wrong_cached_value(monkeypatch, book):
+    monkeypatch.setattr(
+        score, "value_results", lambda own, *rest: tree_formulas.value_results(replace(own, weight=2), *rest)
+    )
+    with pytest.raises(tree2xl.MismatchError, match="until it is recalculated"):
+        tree2xl.convert(CASE.model, book, X=CASE.rows)
+
+
+@pytest.mark.parametrize("layout", ["sheets", "compact"])
+def test_past_the_budget_all_are_compared_and_a_sample_recalculated(layout, monkeypatch, engine, book):
+    monkeypatch.setattr(sample, "TESTS_RECALCULATED", 1)
+    X, y = sample_data(500)
+    model = xgb.XGBRegressor(n_estimators=3).fit(X, y)
+    for report in (tree2xl.convert(model, book, X=X, y=y, layout=layout), tree2xl.verify(book, model, engine=engine)):
+        assert report.verified and (report.records_compared, report.records_recalculated) == (500, 22)
+    assert len(pd.read_excel(book, "Score").dropna()) == 500
+
+
+def test_a_value_in_the_last_gap_is_reported(book):
+    dump, X = (
+        ["0:[x<0.234999999] yes=1,no=2,missing=1\n1:leaf=0\n2:leaf=1\n"],
+        pd.DataFrame({"x": [0.1, 0.2349999919533729]}),
+    )
+    assert "15th digit of a threshold" in str(tree2xl.convert(dump, book, X=X))
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "fixtures").glob("format-*/*.xlsx")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_workbooks_of_every_released_format_still_verify(path):
+    assert tree2xl.verify(path, next(path.parent.glob(f"{path.stem}.model.*")), thorough=True).ok
+
+
+def test_what_is_not_one_of_our_workbooks(returned, tmp_path):
+    edit(returned, lambda book: setattr(book["Settings"]["B2"], "value", "99"))
+    pd.DataFrame({"a": [1]}).to_excel(tmp_path / "other.xlsx")
+    for path, cause in (
+        (returned, "format 99.*Upgrade"),
+        (tmp_path / "other.xlsx", "not a tree2xl workbook"),
+        (CASE.rows, "not an .xlsx"),
+    ):
+        with pytest.raises(tree2xl.InputError, match=cause):
+            tree2xl.verify(path, CASE.model)
