@@ -109,13 +109,17 @@ def test_damage_is_placed_and_named(text, message, tmp_path):
         ({"rounds": 5}, "only 1"),
         ({"tree_weights": "1,2"}, "2 values for 1 tree"),
         ({"feature_names": "Age,income"}, "Did you mean 'Age'"),
-        ({"categories": {"agee": ["a"]}}, "Did you mean 'age'"),
         ({"basescore": 1}, "Did you mean 'base_score'"),
     ],
 )
 def test_options_that_cannot_be_right(options, message, book):
     with pytest.raises(tree2xl.InputError, match=message):
         tree2xl.convert([TREE], book, **options)
+
+
+def test_labels_under_a_misspelt_name(book):
+    with pytest.raises(tree2xl.InputError, match="Did you mean 'age'"):
+        tree2xl.convert([TREE.replace("<2.5", ":{0}")], book, categories={"agee": ["a"]})
 
 
 def test_an_option_may_repeat_a_model_but_not_contradict_it(book):

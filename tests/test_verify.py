@@ -109,6 +109,7 @@ def test_tampering_with_the_first_of_a_shared_formula(returned):
         (lambda book: book.remove(book["Tree 1"]), "Tree 1 is missing"),
         (lambda book: setattr(book.calculation, "calcMode", "manual"), "manual"),
         (lambda book: setattr(cell_under(book["Check"], "Native prediction", 3), "value", 0.5), "Check!E3"),
+        (lambda book: setattr(cell_under(book["Check"], "Tolerance", 3), "value", 0.5), "Check!D3"),
     ],
 )
 def test_other_damage(change, message, returned):
@@ -136,7 +137,7 @@ def test_a_file_saved_again_by_libreoffice_passes(returned, libreoffice, tmp_pat
     edit(returned, honest_edits)
     saved = tmp_path / "again" / returned.name
     convert_with_libreoffice(returned, saved, tmp_path / "profile")
-    assert tree2xl.verify(saved, CASE.model).verified
+    assert tree2xl.verify(saved, CASE.model).problems == []
     edit(saved, lambda book: setattr(cell_under(book["Tree 2"], "Compared with"), "value", 0.3))
     assert not tree2xl.verify(saved, CASE.model).ok
 
@@ -212,7 +213,7 @@ def test_past_the_budget_all_are_compared_and_a_sample_recalculated(layout, monk
     X, y = sample_data(500)
     model = xgb.XGBRegressor(n_estimators=3).fit(X, y)
     for report in (tree2xl.convert(model, book, X=X, y=y, layout=layout), tree2xl.verify(book, model, engine=engine)):
-        assert report.verified and (report.records_compared, report.records_recalculated) == (500, 22)
+        assert report.verified and (report.records_compared, report.records_recalculated) == (500, 22), report
     assert len(pd.read_excel(book, "Score").dropna()) == 500
 
 

@@ -14,6 +14,7 @@ from tree2xl.checking.audit import audit
 from tree2xl.checking.causes import likely_cause
 from tree2xl.checking.recalculation import Trial, compare_with_oracle, recalculate
 from tree2xl.checking.report import Problem, Report
+from tree2xl.checking.stored_answers import altered_answers
 from tree2xl.errors import InputError, MismatchError, counted, listed
 from tree2xl.evaluate import Forest
 from tree2xl.explain.explainer import Explainer
@@ -157,10 +158,12 @@ def verify(
         if blueprint.cover is None:
             blueprint.cover = np.ones(len(forest.ids))  # The workbook's came from records, and is not audited.
         audited = audit(book, Contents(layout, blueprint, no_records(ensemble)))
+        if not audited.problems:
+            audited.problems += altered_answers(book, layout, forest)
 
     is_bad = in_use & forest.refused(raw).any(axis=1)
     places = np.flatnonzero(in_use & ~is_bad)
-    answers, oracle = None, found.native and found.native.name
+    answers, oracle = None, found.native.name if found.native else None
     if expected is not None:
         answers, oracle = _expected_for(
             found, expected, record_options.encoding, places, plan.records, int(in_use.sum())

@@ -202,8 +202,8 @@ class Forest:
         epsilon = max(ensemble.sum_epsilon, 50 * DOUBLE_EPSILON)
         on_margins = epsilon * (sums / 2 + leaves + 2 * start + bool(ensemble.links)) + ensemble.leaf_epsilon * leaves
         on_outputs = 4 * epsilon * np.abs(scores.outputs) + epsilon * bool(ensemble.links)
-        for output in range(ensemble.outputs):
-            nudge = on_margins * (np.arange(ensemble.outputs) == output)
+        for alone in np.eye(ensemble.outputs):
+            nudge = on_margins * alone
             moved = [apply_links(ensemble.links, scores.margins + sign * nudge) for sign in (1, -1)]
             on_outputs += np.maximum(*(np.abs(outputs - scores.outputs) for outputs in moved))
         return on_margins, on_outputs

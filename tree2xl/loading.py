@@ -47,7 +47,7 @@ def load(
     )
     if isinstance(X, str | PathLike):
         table = table_in_file(X, model.ensemble, record_options)
-    ensemble, records = load_records(model.ensemble, table, y, record_options, expected and expected.count)
+    ensemble, records = load_records(model.ensemble, table, y, record_options, expected.count if expected else None)
     if expected and expected.count != len(records):
         raise InputError(
             f"{expected.source} has {counted(expected.count, 'row')} for {counted(len(records), 'record')}."
@@ -84,8 +84,8 @@ def _whole_in(records: Records, names: list[str], doubted: list[str], is_checked
 
     def may_be_whole(name: str) -> bool:
         values = records.raw[:, names.index(name)]
-        fractions = np.count_nonzero(values % 1 > 0)
-        return not fractions or (not is_checked and 2 * fractions <= np.count_nonzero(~np.isnan(values)))
+        fractions, present = int((values % 1 > 0).sum()), int((~np.isnan(values)).sum())
+        return not fractions or (not is_checked and 2 * fractions <= present)
 
     return list(filter(may_be_whole, doubted))
 

@@ -143,5 +143,6 @@ def _is_same_constant(found: Value, wanted: Any) -> bool:
         return found is None or found == ""
     if isinstance(wanted, str) or not isinstance(found, int | float):
         return found == wanted
-    # LibreOffice saves 15 digits, and openpyxl 16.
-    return found in (wanted, float(f"{wanted:.15g}"), float(f"{wanted:.16g}"))
+    # Other programs save 15 or 16 digits, and LibreOffice may round the last of them either way.
+    is_long = float(f"{wanted:.15g}") != wanted
+    return found == wanted or (is_long and math.isclose(found, wanted, rel_tol=1e-14))

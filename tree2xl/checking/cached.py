@@ -10,7 +10,7 @@ from tree2xl.checking.report import Problem
 from tree2xl.checking.witness import Witness
 from tree2xl.workbook.addresses import letters
 from tree2xl.workbook.book import first_record_columns
-from tree2xl.workbook.layout import SHAP_WORKINGS, SUMMARY, WHAT_IF, WHAT_IF_WORKINGS
+from tree2xl.workbook.layout import FIT, SHAP_WORKINGS, SUMMARY, WHAT_IF, WHAT_IF_WORKINGS
 from tree2xl.xlsx import CellError, Value, open_book
 
 _WHAT_IF_SHEETS = (WHAT_IF, WHAT_IF_WORKINGS, SHAP_WORKINGS)
@@ -31,7 +31,8 @@ def stale_values(
     )
     with open_book(path) as book:
         ours = dict.fromkeys([SUMMARY, *_WHAT_IF_SHEETS, *first_columns, *(cells.sheet for cells in layout.trees)])
-        for sheet in sheets or [name for name in ours if name in book.parts]:
+        # Even Fit's columns for each record draw on totals.
+        for sheet in sheets or [name for name in ours if name in book.parts and (totals or name != FIT)]:
             for row, cells in book.rows(sheet):
                 first = first_columns.get(sheet, np.inf)
                 saved = {

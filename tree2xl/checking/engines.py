@@ -5,7 +5,7 @@ import shutil
 import signal
 import subprocess
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 from xml.etree import ElementTree
@@ -165,4 +165,4 @@ def _with_values(content: bytes, edits: dict[int, dict[int, Value]]) -> bytes:
     return ElementTree.tostring(sheet)
 
 
-ENGINES = {"embedded": Embedded, "libreoffice": LibreOffice}
+ENGINES: dict[str, Callable[[Path, Path], Engine]] = {"embedded": Embedded, "libreoffice": LibreOffice}

@@ -107,7 +107,7 @@ def _check_records(witness: Witness, trial: Trial, report: Report, chosen: Ints,
     for wanted, name in ((trial.answers and trial.answers.rows(chosen), report.oracle), (own, "the model as read")):
         if wanted and not report.mismatched_records:
             report_differences(report, differences(forest, scores, found, wanted), places, "the workbook", str(name))
-    if trial.answers and trial.answers.outputs is not None and report.ok:
+    if trial.answers and trial.answers.outputs is not None and found.outputs is not None and report.ok:
         report.largest_difference = float(np.abs(found.outputs - trial.answers.outputs[chosen]).max())
 
 
@@ -148,7 +148,7 @@ def _made_up_problem(trial: Trial, difference: Difference, raw: Floats, oracle: 
     (cells,) = cells_of(ensemble, raw[None])
     values = ", ".join(
         f"{source.name}={'blank' if cell is None else plain(cell)}" for source, cell in zip(ensemble.inputs[:30], cells)
-    )  # type: ignore[arg-type]
+    )
     return Problem(
         f"A made-up record ({values}): {difference.what} is {difference.found} in the workbook, "
         f"but {difference.wanted} in {oracle or 'the model as read'}.",

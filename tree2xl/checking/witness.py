@@ -7,7 +7,7 @@ import numpy as np
 
 from tree2xl.arrays import Flags, Floats, Ints
 from tree2xl.checking.engines import Engine, Grid
-from tree2xl.ir import Ensemble, plain
+from tree2xl.ir import Ensemble, Label, plain
 from tree2xl.limits import MAGNITUDE
 from tree2xl.records.build import Records
 from tree2xl.records.expected import Answers
@@ -41,7 +41,7 @@ def raw_of(ensemble: Ensemble, rows: Sequence[Sequence[Value]]) -> Floats:
     return raw
 
 
-def cells_of(ensemble: Ensemble, raw: Floats) -> list[list[Value]]:
+def cells_of(ensemble: Ensemble, raw: Floats) -> list[list[Label | None]]:
     """Raw inputs as a person would type them."""
     records = Records(raw)
     return [list(row) for row in zip(*(records.cells(index, source) for index, source in enumerate(ensemble.inputs)))]

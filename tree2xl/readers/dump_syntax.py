@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import statistics
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -104,7 +105,28 @@ def parse_dump(text: str, source: str) -> list[DumpTree]:
         if not text.rstrip().endswith("]"):
             raise InputError(f"{source} is a list that is cut short. Save the dump with booster.dump_model().")
         return parse_dump_list(_strings(text, source), source)
-    return _group(_parse_lines(text, source), source)
+    lines = _parse_lines(text, source)
+    if not text[-1].isspace():
+        _refuse_cut_last_value(lines, source)
+    return _group(lines, source)
+
+
+def significant_digits(number: str) -> int:
+    return len(re.sub(r"[eE].*|\D", "", number).lstrip("0"))
+
+
+def _refuse_cut_last_value(lines: Any, source: str) -> None:
+    """A file that stops in the middle of its last number still parses, with the wrong value."""
+    lengths = [significant_digits(line.values[-1]) for line in lines if isinstance(line, LeafLine)]
+    if (
+        isinstance(lines[-1], LeafLine)
+        and math.isnan(lines[-1].cover)
+        and lengths[-1] < statistics.median_high(lengths) - 1
+    ):
+        raise InputError(
+            f"{place(source, lines[-1].line)}: the file ends in the middle of a line, on a number shorter than the "
+            "others, so it seems cut short. If it is whole, end it with a line break."
+        )
 
 
 def parse_dump_list(items: list[Any], source: str) -> list[DumpTree]:

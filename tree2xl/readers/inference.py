@@ -143,7 +143,10 @@ def _intercepts(ensemble: Ensemble, leaf_sums: Floats, wanted: Answers) -> Float
             margins = _unlinked(ensemble.links, wanted.outputs)
     else:
         return None  # Classes alone leave a whole range of base scores.
-    best = np.argsort(np.abs(margins).max(axis=1))[:SOLVED_FROM]
+    doubt = np.abs(margins).max(axis=1)
+    if ensemble.links == (Link("sort"),):
+        doubt = -np.diff(leaf_sums).min(axis=1)  # Quantiles that lie far apart have not been swapped.
+    best = np.argsort(doubt)[:SOLVED_FROM]
     gaps = (margins - leaf_sums)[best]
     if ensemble.links == (Link("softmax"),) and wanted.margins is None:
         # Softmax ignores a common shift, so XGBoost's old default serves as the centre.

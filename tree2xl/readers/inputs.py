@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -82,7 +82,7 @@ def given_categories(options: ModelOptions) -> dict[str, list[Any]]:
     return {str(name): as_list(labels) for name, labels in given.items()}
 
 
-def refuse_strange_categories(categories: Mapping[str, Any], names: Sequence[str]) -> None:
+def refuse_strange_categories(categories: Iterable[str], names: Sequence[str]) -> None:
     for name in categories:
         if name not in names:
             raise InputError(f"--categories names {quoted(name)}, which is no feature.{did_you_mean(name, names)}")

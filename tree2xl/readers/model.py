@@ -60,7 +60,7 @@ class Model:
         """The library's answers. `as_given` is the same records as the user holds them, which is the better test."""
         assert self.native
         offset = self.ensemble.offset
-        offsets = offset and apply_steps(offset.steps, raw[:, offset.input])
+        offsets = apply_steps(offset.steps, raw[:, offset.input]) if offset else None
         with warnings.catch_warnings(action="ignore"):
             if as_given is not None:
                 try:

@@ -135,7 +135,7 @@ def read_fitted(estimator: Any, options: ModelOptions) -> Model:
             raise InputError(f"This {kind} has seen only one class. Fit it on records of at least two.")
         classes = replace(parts.classes, labels=class_labels(estimator.classes_))
     with np.errstate(invalid="ignore"):
-        importances = np.nan_to_num(getattr(estimator, "feature_importances_", ()))
+        importances: Floats = np.nan_to_num(getattr(estimator, "feature_importances_", ()))
     ensemble = Ensemble(
         inputs=tuple(source for source, _ in columns),
         features=tuple(Feature(source.name, index, steps) for index, (source, steps) in enumerate(columns)),

@@ -12,8 +12,8 @@ from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
 from tree2xl.ir import Input, Leaf, Node, Split, Tree
 from tree2xl.options import ModelOptions, as_list
 from tree2xl.readers import objectives, structure
-from tree2xl.readers.dump_syntax import DumpTree, LeafLine, SplitLine, place
-from tree2xl.readers.inputs import given_categories, given_names, refuse_bad_names
+from tree2xl.readers.dump_syntax import DumpTree, LeafLine, SplitLine, place, significant_digits
+from tree2xl.readers.inputs import given_categories, given_names, refuse_bad_names, refuse_strange_categories
 from tree2xl.readers.model import FrameCategories, Model
 from tree2xl.readers.objectives import Meaning, Version
 from tree2xl.readers.thresholds import short_single, single_below
@@ -23,7 +23,7 @@ from tree2xl.readers.xgboost_common import (
     missing_steps,
     xgboost_ensemble,
 )
-from tree2xl.steps import REFUSED, Recode, RefuseFractionsBelow, Step
+from tree2xl.steps import REFUSED, Recode, RefuseFractionsBelow
 
 USE_THE_MODEL = "Convert the model itself: booster.save_model('model.json')."
 _HOW_TO_GET = {
@@ -104,8 +104,7 @@ class Dump:
     @cached_property
     def has_six_digits(self) -> bool:
         """XGBoost printed six digits before 0.72."""
-        lengths = [len(re.sub(r"\D|[eE].*", "", value).lstrip("0")) for leaf in self._leaves for value in leaf.values]
-        return max(lengths) == 6
+        return max(significant_digits(value) for leaf in self._leaves for value in leaf.values) == 6
 
     @cached_property
     def _whole_thresholds(self) -> dict[str, tuple[float, ...]]:
@@ -230,23 +229,26 @@ class Dump:
         trees = self._arranged(self._trees(options.indicators, features), outputs, options)
 
         categories, codes = given_categories(options), largest_codes(trees)
+        unlabelled = [inputs[index].name for index in codes if inputs[index].name not in categories]
+        # Labels may be given for a feature that no split uses, but a near miss for one that lacks them is a slip.
+        refuse_strange_categories(
+            [name for name in categories if did_you_mean(name, unlabelled)], [each.name for each in inputs]
+        )
+        categories |= {name: list(frame_categories[name]) for name in unlabelled if name in frame_categories}
         integers = None if options.integer_features is None else as_list(options.integer_features)
         printed = {index: name for name, index in features.items()}
         columns, doubted = [], []
         for index, source in enumerate(inputs):
             name, steps = printed.get(index), missing_steps(options.missing)
-            own: tuple[Step, ...] = ()
-            if index in codes and source.name not in categories and source.name in frame_categories:
-                categories[source.name] = list(frame_categories[source.name])
+            may_be_integer = types.get(source.name, "int") == "int" and (integers is None or source.name in integers)
             if index in codes or (name is None and source.name in categories):
                 labelled, own = categorical_column(source.name, categories.get(source.name), codes.get(index, 0))
                 source, steps = replace(labelled, aliases=source.aliases), own + steps
             elif name is not None and self._splits[name][0].test is None:
                 steps += (Recode((0.0, 1.0), (0.0, 1.0), REFUSED),)
-            elif name in self._whole_thresholds and types.get(source.name, "int") == "int":
-                if integers is None or source.name in integers:
-                    steps += (RefuseFractionsBelow(self._whole_thresholds[str(name)]),)
-                    doubted.append(source.name)
+            elif name is not None and name in self._whole_thresholds and may_be_integer:
+                steps += (RefuseFractionsBelow(self._whole_thresholds[name]),)
+                doubted.append(source.name)
             columns.append((source, steps))
 
         ensemble = replace(

@@ -85,7 +85,7 @@ def build_records(
         raise InputError(f"{quoted(table.names[column])} is one of the model's features, so it cannot be the target.")
     order, names = _follow_table(ensemble, table, columns)
     ensemble, columns = rearranged(ensemble, order, names), [columns[index] for index in order]
-    _settle_empty_rows(table, columns, options.empty_rows, expected_count)
+    _settle_empty_rows(table, columns, target_columns + group_columns, options.empty_rows, expected_count)
 
     numeric = [column for column, source in zip(columns, ensemble.inputs) if not source.labels]
     decimal = decimal_mark(table, [column for column in numeric + target_columns if column < len(table.columns)])
@@ -116,7 +116,9 @@ def build_records(
     )
 
 
-def _settle_empty_rows(table: Table, columns: list[int], choice: str | None, expected_count: int | None) -> None:
+def _settle_empty_rows(
+    table: Table, columns: list[int], marks: list[int], choice: str | None, expected_count: int | None
+) -> None:
     """In a file, a row of empty cells is either a gap or a record with every value missing."""
     if not table.lines or table.sparse:
         return
@@ -130,12 +132,15 @@ def _settle_empty_rows(table: Table, columns: list[int], choice: str | None, exp
         keep = expected_count == len(table)
     else:
         # A record would still have its id or target, and would hardly be the only one with a missing value.
-        others = np.delete(blank[~empty], columns, axis=1)
-        keep = bool(empty.all() or (blank[~empty][:, columns].any() and others.any(axis=0).all()))
+        filled = [
+            column for column in range(len(table.columns)) if column not in columns and not blank[~empty, column].any()
+        ]
+        has_id = any(column in marks or len(set(table.columns[column][~empty])) == (~empty).sum() for column in filled)
+        keep = bool(empty.all() or (blank[~empty][:, columns].any() and not has_id))
     rows = ", ".join(map(str, np.array(table.lines)[empty][:8])) + ", ..." * bool(empty.sum() > 8)
     outcome = "scored with every value missing" if keep else "skipped"
     table.notes.append(
-        f"{table.source}: {counted(np.count_nonzero(empty), 'empty row')} {outcome} (row {rows}). "
+        f"{table.source}: {counted(int(empty.sum()), 'empty row')} {outcome} (row {rows}). "
         f"For the opposite, give --empty-rows {'skip' if keep else 'keep'}."
     )
     if not keep:

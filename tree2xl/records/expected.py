@@ -21,6 +21,8 @@ _ROLES = {
     "leaves": re.compile(r"leaf_?\d+"),
 }
 _LEAST_DIGITS = 4
+LOOSEST_ROUNDING = 10.0 ** (1 - _LEAST_DIGITS) / 2
+"""The most that printing is allowed to move a value, as a share of the largest."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def read_expected(expected: Any, encoding: str | None = None) -> Expected:
         if columns:
             columns.sort(key=lambda column: int(re.sub(r"\D", "", table.names[column]) or 0))
             found[role] = np.column_stack([numbers_of(table, column, decimal) for column in columns])
-            for row, place in np.argwhere(np.isnan(found[role]))[:1]:
+            for row, place in np.argwhere(np.isnan(found[role]))[:1].tolist():
                 raise InputError(f"{table.place(row, columns[place])} is empty. Give a prediction for every record.")
     answers = Answers(
         found.get("outputs"),

@@ -85,7 +85,7 @@ def numbers_of(table: Table, column: int, decimal: str, hint: str = "") -> Float
                 hint = hint or "Write a plain number, or leave the cell empty for a missing value."
                 raise InputError(f"{table.place(row, column)}: {quoted(cell)} is not a number. {hint}")
             values[row] = value
-    for row in np.flatnonzero(np.abs(values) > limits.MAGNITUDE)[:1]:
+    for row in np.flatnonzero(np.abs(values) > limits.MAGNITUDE)[:1].tolist():
         raise InputError(
             f"{table.place(row, column)}: {quoted(cells[row])} is infinite or too large for a model. "
             "Replace it, or leave the cell empty for a missing value."

@@ -66,7 +66,7 @@ def column_of(series: pd.Series) -> Column:
 
 
 def table_from_frame(frame: pd.DataFrame, source: str) -> Table:
-    refuse_oversize(*frame.shape, source)
+    refuse_oversize(frame.shape[0], frame.shape[1], source)
     # XGBoost joins the levels of a MultiIndex in the same way.
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
     series = [frame.iloc[:, column] for column in range(frame.shape[1])]
@@ -80,7 +80,7 @@ def table_from_frame(frame: pd.DataFrame, source: str) -> Table:
 
 def table_from_object(data: Any, source: str = "X") -> Table:
     if hasattr(data, "tocoo"):
-        refuse_oversize(*data.shape, source)
+        refuse_oversize(data.shape[0], data.shape[-1], source)
         entries = data.tocsr().tocoo()
         dense = np.full(entries.shape, np.nan, dtype=np.float32 if entries.dtype == np.float32 else float)
         dense[entries.row, entries.col] = entries.data

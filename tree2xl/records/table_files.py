@@ -192,7 +192,7 @@ def _is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def _filled(cells: Sequence[Any]) -> int:
+def _filled(cells: Iterable[Any]) -> int:
     return sum(not _is_blank(cell) for cell in cells)
 
 

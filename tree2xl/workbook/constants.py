@@ -30,7 +30,7 @@ class LabelList:
     digits: int
 
     def code_of(self, cell: str, otherwise: str) -> str:
-        opening, closing = self.brackets
+        opening, closing = self.brackets[0], self.brackets[1]
         for key in self.keys[::-1]:
             start = f'FIND("{opening}"&{cell}&"{closing}",{key.ref()})+LEN({cell})+2'
             otherwise = f"IFERROR(MID({key.ref()},{start},{self.digits})+0,{otherwise})"
@@ -71,7 +71,7 @@ class Constants:
         self.rows.append((title, None, None))
 
     def _add(self, rows: Sequence[tuple[Any, ...]]) -> Area:
-        self.rows += [(*row, None)[:3] for row in rows]
+        self.rows += [(name, value, code[0] if code else None) for name, value, *code in rows]
         return Area(MODEL, len(self.rows) - len(rows) + 2, 2, len(rows))
 
     def _labels(self, title: str, labels: Sequence[Label], extra: str = "") -> LabelList:

@@ -62,12 +62,12 @@ def size_of(ensemble: Ensemble, layout: LayoutName, explain: bool) -> Size:
     trees, values = len(ensemble.trees), len(ensemble.trees) * ensemble.leaf_width
     prepared = 3 * len(ensemble.inputs) + sum(len(feature.steps) > 0 for feature in ensemble.features)
     others = prepared + 2 * len(ensemble.inputs) + 8 * ensemble.outputs + 12
-    fixed_bytes = 60_000 + 2_500 * trees + 125 * ensemble.node_count
+    fixed_bytes = 60_000.0 + 2_500 * trees + 125 * ensemble.node_count
     if explain:
         fixed_bytes += 1_500_000 + (2 + CURVE_POINTS) * 4 * tests + min(90 * ensemble.node_count, 14 * LIVE_SHAP_CELLS)
     fixed_cells = (11 + ensemble.leaf_width) * ensemble.node_count
     if layout == "compact":
-        row_bytes = 5 * (trees + steps) + 14 * values + 8 * others
+        row_bytes = 5.0 * (trees + steps) + 14 * values + 8 * others
         return Size(
             fixed_bytes,
             row_bytes,

@@ -8,7 +8,7 @@ from tree2xl.arrays import Floats
 from tree2xl.evaluate import Scores
 from tree2xl.explain.conditions import shortest_between
 from tree2xl.explain.explainer import Explainer
-from tree2xl.ir import BEYOND_ANY_INPUT
+from tree2xl.ir import BEYOND_ANY_INPUT, Split
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ def _cuts(explainer: Explainer, index: int) -> Floats:
     forest, trees = explainer.forest, explainer.ensemble.trees
     nodes = forest.splits[forest.input[forest.splits] == index][:200]
     splits = (trees[tree].nodes[node - forest.roots[tree]] for node, tree in zip(nodes, forest.tree[nodes]))
-    cuts = np.unique([explainer.conditions.of_split(split)[0].high.readable for split in splits])  # type: ignore[arg-type]
+    lefts = (explainer.conditions.of_split(split)[0] for split in splits if isinstance(split, Split))
+    cuts = np.unique([left.high.readable for left in lefts])
     return cuts[np.abs(cuts) < BEYOND_ANY_INPUT]
 
 
@@ -39,7 +40,7 @@ def _typical_and_grid(explainer: Explainer, index: int, points: int) -> tuple[fl
         grid = grid if len(grid) else np.zeros(1)
         return grid[(values[:, None] == grid).sum(axis=0).argmax()], grid
     if len(values):
-        grid, typical = explainer.grid(index, points + 1), np.quantile(values, 0.5, method="lower")
+        grid, typical = explainer.grid(index, points + 1), float(np.quantile(values, 0.5, method="lower"))
     else:
         cuts = _cuts(explainer, index)
         low, high = (cuts[0], cuts[-1]) if len(cuts) else (1, 1)

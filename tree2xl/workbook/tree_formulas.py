@@ -112,7 +112,7 @@ def leaf_results(tree: Tree, cells: TreeCells, places: Ints) -> Iterator[Lookup]
         for place, node in enumerate(tree.nodes):
             if isinstance(node, Split):
                 parents[node.left] = parents[node.right] = place
-        reached = [places]
+        reached: list[np.ndarray] = [places]
         for depth in range(tree.depth - 1, cells.nested_depth - 1, -1):
             reached.append(np.where(depths[reached[-1]] > depth, parents[reached[-1]], reached[-1]))
         yield from (Lookup(state, each) for each in reached[::-1])

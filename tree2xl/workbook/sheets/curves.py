@@ -1,6 +1,7 @@
 """PDP, ICE and PDP 2D: how the prediction moves with one feature or two."""
 
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -116,7 +117,7 @@ def build_pdp(contents: Contents) -> Sheet:
                 ),
             )
         else:
-            kind = "bar" if shown <= _MOST_BARS else "column"
+            kind: Literal["bar", "column"] = "bar" if shown <= _MOST_BARS else "column"
             height = max(7, min(20, 3.5 + shown * (0.45 + 0.15 * len(series)))) if kind == "bar" else 9
             y_axis = Axis(
                 y_title,
@@ -124,7 +125,7 @@ def build_pdp(contents: Contents) -> Sheet:
                 number_format=styles.axis_format(contents.output_style),
             )
             gallery.show(
-                Chart(kind, name, Axis("Category"), y_axis, series, CHART_WIDTH, height, legend=len(series) > 1),  # type: ignore[arg-type]
+                Chart(kind, name, Axis("Category"), y_axis, series, CHART_WIDTH, height, legend=len(series) > 1),
                 Chart(
                     kind,
                     f"Where the records lie: {shortened(name)}",
@@ -133,7 +134,7 @@ def build_pdp(contents: Contents) -> Sheet:
                     records,
                     CHART_WIDTH,
                     height,
-                ),  # type: ignore[arg-type]
+                ),
             )
     return gallery.sheet
 

@@ -87,7 +87,7 @@ def _side(contents: Contents, index: int, edges: list[Edge], values: Floats) -> 
         min(min(reach), min(cuts, default=math.inf) - margin),
         max(max(reach), max(cuts, default=-math.inf) + margin),
     )
-    return _Side(domain, axis, np.where((values >= axis.low) & (values <= axis.high), values, np.nan))
+    return _Side(domain, axis, np.where(np.clip(values, axis.low, axis.high) == values, values, np.nan))
 
 
 class _Tables:
@@ -192,12 +192,10 @@ def _add_leaves(tables: _Tables, contents: Contents, tree: Tree, axes: tuple[int
         )
     columns["Leaf value"] = ([leaf.values[0] for leaf in tree.leaves], contents.margin_style)
     for title, index in zip(("Across", "Up"), axes):
-        for end, name in enumerate(("from", "to"), 1):
-            if conditions.domains[index].is_ordered:
-                columns[f"{title}: {name}"] = (
-                    [path[index][end].readable if index in path else None for path in paths],
-                    styles.CENTRED,
-                )  # type: ignore[union-attr]
+        if conditions.domains[index].is_ordered:
+            own = [path.get(index) for path in paths]
+            columns[f"{title}: from"] = ([each.low.readable if each else None for each in own], styles.CENTRED)
+            columns[f"{title}: to"] = ([each.high.readable if each else None for each in own], styles.CENTRED)
     others = ({index: each for index, each in path.items() if index not in axes} for path in paths)
     columns["Other conditions"] = (
         [shortened(conditions.rule(path), 1000) if path else None for path in others],

@@ -44,10 +44,10 @@ def fitted_axis(title: str, low: float, high: float) -> Axis:
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
-    bounds = (float(f"{number * step:.12g}") for number in (first - (first == last), last + (first == last)))
+    start, end = (float(f"{number * step:.12g}") for number in (first - (first == last), last + (first == last)))
     # Fixed decimals keep a tick that should be zero from reading 1E-16.
     decimals = max(0, -math.floor(math.log10(step) + 1e-9))
     number_format = (
         ("#,##0" if high >= 10_000 else "0") + "." * bool(decimals) + "0" * decimals if decimals < 7 else "0.0E+00"
     )
-    return Axis(title, *bounds, number_format=number_format, step=float(f"{step:.12g}"))
+    return Axis(title, start, end, number_format=number_format, step=float(f"{step:.12g}"))

@@ -58,8 +58,8 @@ def _add_shap(sheet: Sheet, contents: Contents) -> Callable[[int], str]:
         sheet.header(FIRST_ROW - 1, column, header)
     t_row, rest_row, weight_row = range(FIRST_ROW - 4, FIRST_ROW - 1)
     sheet.down(t_row, credit_, ["t", "1 − t", "Weight"], styles.BOLD)
-    for point, (t, weight) in enumerate(zip(shap.points.tolist(), shap.weights.tolist())):
-        sheet.down(t_row, down_ + point, [t, 1 - t, weight], audited=True)
+    for point, constants in enumerate(np.column_stack([shap.points, 1 - shap.points, shap.weights])):
+        sheet.down(t_row, down_ + point, constants, audited=True)
 
     rows = np.zeros(len(forest.ids), dtype=int)
     rows[nodes] = np.arange(FIRST_ROW, FIRST_ROW + len(nodes))
@@ -168,7 +168,8 @@ def _add_paths(sheet: Sheet, contents: Contents) -> Callable[[int], str]:
     for value in range(width):
         sheet.down(FIRST_ROW, change_ + value, changes[order, value], audited=contents.has_own_cover)
 
-    formulas, visited = [], []
+    formulas: list[str] = []
+    visited = []
     for number, (tree, cells) in enumerate(zip(contents.ensemble.trees, layout.trees)):
         leaf = prefix(WHAT_IF_WORKINGS) + fixed(WHAT_IF_ROW, layout.what_if.first_columns[number] + cells.width - 1)
         node = int(contents.what_if.scores.nodes[0, number])

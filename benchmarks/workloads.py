@@ -1,0 +1,51 @@
+"""The models and records that the benchmarks use, and the baseline that they are measured against."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import openpyxl
+import xgboost
+from openpyxl.utils import get_column_letter
+from sklearn.datasets import make_classification, make_regression
+
+
+def regression_data(rows: int = 20_000, features: int = 20, blanks: float = 0.05) -> tuple[np.ndarray, np.ndarray]:
+    X, y = make_regression(rows, features, n_informative=features * 3 // 4, noise=10, random_state=0)
+    X = X.round(3)
+    X[np.random.default_rng(0).random(X.shape) < blanks] = np.nan
+    return X, y
+
+
+def regressor(trees: int = 100, features: int = 20, records: int = 1000) -> tuple[Any, np.ndarray, np.ndarray]:
+    """With the defaults, this is the reference workload."""
+    X, y = regression_data(features=features)
+    model = xgboost.XGBRegressor(n_estimators=trees, max_depth=6, learning_rate=min(0.3, 30 / trees)).fit(X, y)
+    rows = np.arange(records) % len(X)
+    return model, X[rows], y[rows]
+
+
+def ten_classes() -> tuple[Any, np.ndarray, np.ndarray]:
+    X, y = make_classification(20_000, 20, n_informative=15, n_classes=10, random_state=0)
+    return xgboost.XGBClassifier(n_estimators=100, max_depth=6).fit(X.round(3), y), X[:1000].round(3), y[:1000]
+
+
+def write_baseline(model: Any, X: np.ndarray, path: Path) -> None:
+    """As it is done without tree2xl: stock openpyxl, and one IF for each tree and record with literal thresholds."""
+    formulas = []
+    for _, nodes in model.get_booster().trees_to_dataframe().groupby("Tree"):
+        by_id = {node.ID: node for node in nodes.itertuples()}
+
+        def nested(node: Any, by_id: dict[str, Any] = by_id) -> str:
+            if node.Feature == "Leaf":
+                return f"{node.Gain:.17g}"
+            cell = f"{get_column_letter(int(node.Feature[1:]) + 1)}{{0}}"
+            return f"IF({cell}<{np.float32(node.Split):.17g},{nested(by_id[node.Yes])},{nested(by_id[node.No])})"
+
+        formulas.append("=" + nested(next(iter(by_id.values()))))
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("Model")
+    first, last = (get_column_letter(X.shape[1] + column) for column in (1, len(formulas)))
+    for row, values in enumerate(np.nan_to_num(X).tolist(), 1):
+        sheet.append([*values, *(formula.replace("{0}", str(row)) for formula in formulas), f"=SUM({first}{row}:{last}{row})"])
+    book.save(path)
