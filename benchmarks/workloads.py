@@ -38,7 +38,7 @@ def write_baseline(model: Any, X: np.ndarray, path: Path) -> None:
 
         def nested(node: Any, by_id: dict[str, Any] = by_id) -> str:
             if node.Feature == "Leaf":
-                return f"{node.Gain:.17g}"
+                return f"{np.float32(node.Gain):.17g}"
             cell = f"{get_column_letter(int(node.Feature[1:]) + 1)}{{0}}"
             return f"IF({cell}<{np.float32(node.Split):.17g},{nested(by_id[node.Yes])},{nested(by_id[node.No])})"
 
@@ -47,5 +47,7 @@ def write_baseline(model: Any, X: np.ndarray, path: Path) -> None:
     sheet = book.create_sheet("Model")
     first, last = (get_column_letter(X.shape[1] + column) for column in (1, len(formulas)))
     for row, values in enumerate(np.nan_to_num(X).tolist(), 1):
-        sheet.append([*values, *(formula.replace("{0}", str(row)) for formula in formulas), f"=SUM({first}{row}:{last}{row})"])
+        sheet.append(
+            [*values, *(formula.replace("{0}", str(row)) for formula in formulas), f"=SUM({first}{row}:{last}{row})"]
+        )
     book.save(path)

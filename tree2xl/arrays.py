@@ -1,4 +1,4 @@
-"""Names for the NumPy array types used in annotations."""
+"""NumPy array types for annotations, and float32 as people write it."""
 
 from typing import Any
 
@@ -8,3 +8,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+
+
+def short_singles(singles: NDArray[np.float32]) -> Floats:
+    """Each float32 as the shortest decimal that names it: 0.23, not 0.23000000417232513."""
+    return np.array(list(map(float, map(str, singles.flat)))).reshape(singles.shape)

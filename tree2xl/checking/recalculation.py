@@ -88,7 +88,7 @@ def recalculate(path: Path, trial: Trial, report: Report, engine_name: str, thor
             report.problems += stale_values(
                 loaded, witness, sheets, np.setdiff1d(rows, tied), totals=is_whole and not len(tied)
             )
-        reached = [scores.nodes, *_check_made_up(witness, trial, report, rows, thorough)]
+        reached = [scores.nodes, *_check_made_up(witness, trial, report, rows[rows == np.arange(len(rows))], thorough)]
     _report_coverage(trial, report, np.concatenate(reached), thorough)
 
 
@@ -127,7 +127,7 @@ def _check_made_up(witness: Witness, trial: Trial, report: Report, rows: Ints, t
     reached = []
     for start in progress(range(0, len(probes), len(rows)), "Recalculating made-up records"):
         raw = probes[start : start + len(rows)]
-        witness.type_records(rows[: len(raw)], raw)
+        witness.type_records(raw)
         witness.engine.calculate()
         scores = forest.score(raw)
         wanted = model.answers(raw) if model.native else own_answers(forest, scores)

@@ -23,7 +23,10 @@ _ROW_START = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>')
 
 
 def rows_to_recalculate(layout: Layout, used: Ints, seed: int = 0) -> Ints:
-    """Places among the rows: all, or the first and last, the first spare one, and a seeded sample of those in use."""
+    """Places among the rows: all; or the first ones, the last, the first spare one, and a seeded sample of those in use.
+
+    Made-up records are typed into the first ones, since each separate entry costs an engine much time.
+    """
     rows, ensemble = layout.plan.rows, layout.ensemble
     tests, steps = row_effort(ensemble)
     effort = tests + _TESTS_IN_A_STEP * (steps + len(ensemble.trees) * ensemble.leaf_width // 4) + len(layout.prepared)
@@ -31,7 +34,7 @@ def rows_to_recalculate(layout: Layout, used: Ints, seed: int = 0) -> Ints:
     if rows <= affordable:
         return np.arange(rows)
     spare = np.setdiff1d(np.arange(rows), used)
-    ends = np.unique([0, *used[-1:], *spare[:1], rows - 1])
+    ends = np.unique([*range(affordable // 2), *used[-1:], *spare[:1], rows - 1])
     pool = np.concatenate(
         [np.random.default_rng(seed).permutation(np.setdiff1d(used, ends)), np.setdiff1d(spare, ends)]
     )

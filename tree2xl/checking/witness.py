@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tree2xl.arrays import Flags, Floats, Ints
+from tree2xl.arrays import Floats, Ints
 from tree2xl.checking.engines import Engine, Grid
 from tree2xl.ir import Ensemble, Label, plain
 from tree2xl.limits import MAGNITUDE
@@ -47,11 +47,11 @@ def cells_of(ensemble: Ensemble, raw: Floats) -> list[list[Label | None]]:
     return [list(row) for row in zip(*(records.cells(index, source) for index, source in enumerate(ensemble.inputs)))]
 
 
-def stretches(places: Ints) -> Iterator[tuple[int, int, int]]:
-    """For each unbroken stretch of sorted places: where it starts among them, its first place, and its length."""
+def stretches(places: Ints) -> Iterator[tuple[int, int]]:
+    """The first place and the length of each unbroken stretch of sorted places."""
     starts = np.flatnonzero(np.diff(places, prepend=-2) != 1).tolist()
     for start, stop in zip(starts, [*starts[1:], len(places)]):
-        yield start, int(places[start]), stop - start
+        yield int(places[start]), stop - start
 
 
 def answers_in(ensemble: Ensemble, columns: ResultColumns, grid: Grid, leaves: Floats) -> Answers:
@@ -84,7 +84,7 @@ class Witness:
     def rows(self, sheet: str, column: int, width: int, places: Ints) -> Grid:
         return [
             row
-            for _, first, count in stretches(places)
+            for first, count in stretches(places)
             for row in self.engine.read(sheet, first + 2, column, count, width)
         ]
 
@@ -100,13 +100,8 @@ class Witness:
             )
         return answers_in(layout.ensemble, layout.score, self.rows(SCORE, 1, layout.score.sums.stop, places), leaves)
 
-    def has_prediction(self, places: Ints) -> Flags:
-        return ~np.isnan(as_numbers(self.rows(SCORE, self.layout.score.margins[0], 1, places))[:, 0])
-
-    def type_records(self, places: Ints, raw: Floats) -> None:
+    def type_records(self, raw: Floats) -> None:
+        """Over the first rows. Their numbers keep a record with nothing in it in use."""
         cells = cells_of(self.layout.ensemble, raw)
-        for start, first, count in stretches(places):
-            self.engine.type(DATA, first + 2, 1, cells[start : start + count])
-            self.engine.type(
-                DATA, first + 2, self.layout.number_column, [[first + 1.0 + down] for down in range(count)]
-            )
+        gap = [None] * (self.layout.number_column - 1 - raw.shape[1])
+        self.engine.type(DATA, 2, 1, [[*row, *gap, float(number)] for number, row in enumerate(cells, 1)])

@@ -185,12 +185,12 @@ class Dump:
         nodes: list[Node] = []
         for id in places:
             line, branches = lines[id], children(id)
-            cover = line.cover if 0 <= line.cover < math.inf else math.nan
+            cover = short_single(line.cover) if 0 <= line.cover < limits.MAGNITUDE else math.nan
             if isinstance(line, LeafLine):
                 nodes.append(Leaf(id, tuple(short_single(float(value)) for value in line.values), cover))
             elif branches:
                 test = line.test if isinstance(line.test, frozenset) else single_below(float(line.test or 1))
-                gain = line.gain if math.isfinite(line.gain) else math.nan
+                gain = short_single(line.gain) if abs(line.gain) < limits.MAGNITUDE else math.nan
                 left, right = places[branches[0]], places[branches[1]]
                 nodes.append(
                     Split(id, features[line.name], test, left, right, line.missing == branches[0], gain, cover)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tree2xl.arrays import short_singles
 from tree2xl.ir import Leaf, Node, Split, Tree
 from tree2xl.readers import structure
 from tree2xl.readers.structure import require
@@ -31,7 +32,7 @@ def singles(values: Any) -> np.ndarray:
 def _stats(stored: dict[str, Any], key: str, count: int) -> list[float]:
     if key not in stored:
         return [math.nan] * count
-    values = singles(stored[key]).astype(float)
+    values = short_singles(singles(stored[key]))
     require(len(values) == count, f"{key} has the wrong length")
     return np.where(np.isfinite(values) & ((values >= 0) | (key == "loss_changes")), values, np.nan).tolist()
 
@@ -95,8 +96,7 @@ def read_tree(stored: dict[str, Any], number: int, features: int, output: int, w
     else:
         values = singles(stored["base_weights"]).reshape(-1, width)[leaves]
     structure.refuse_non_finite(values, f"A leaf of tree {number}")
-    # Through text, each becomes the shortest decimal that names the same float32.
-    leaf_values = map(tuple, values.astype(str).astype(float).tolist())
+    leaf_values = map(tuple, short_singles(values).tolist())
 
     gains, covers = _stats(stored, "loss_changes", count), _stats(stored, "sum_hessian", count)
     nodes: list[Node] = []

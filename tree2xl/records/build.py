@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tree2xl.arrays import Floats
+from tree2xl.arrays import Floats, short_singles
 from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
 from tree2xl.ir import Ensemble, Input, Label, plain
 from tree2xl.options import RecordOptions
@@ -188,9 +188,8 @@ def _numbers(ensemble: Ensemble, index: int, table: Table, column: int, decimal:
     cells = table.columns[column]
     values = numbers_of(table, column, decimal, hint)
     if cells.dtype == np.float32 and ensemble.single_precision and not any(isinstance(s, Rescaling) for s in steps):
-        # 0.23 reads better than 0.23000000417232513, and the model cannot tell them apart.
-        short = cells.astype(str).astype(float)
-        return values if ensemble.inputs[index].choices else short
+        # The short form reads better, and the model cannot tell them apart.
+        return values if ensemble.inputs[index].choices else short_singles(cells)
     return values
 
 
@@ -234,7 +233,7 @@ def _codes(table: Table, column: int, source: Input) -> tuple[Floats, dict[int, 
 def extra_cells(cells: Column, decimal: str, is_target: bool) -> list[Label | None]:
     """A column's cells, as numbers if all of them are numbers and nothing is lost. An id such as 007 stays text."""
     if cells.dtype == np.float32:
-        cells = cells.astype(str).astype(float)
+        cells = short_singles(cells)
     values = [None if cell is None or cell != cell else cell for cell in cells.tolist()]
     texts = [cell for cell in values if isinstance(cell, str)]
     if texts and all(map(looks_numeric, texts)):

@@ -1,6 +1,7 @@
 """A sheet as plain data: what the writer saves, and what the audit expects to find."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +16,8 @@ from tree2xl.workbook.styles import HEADER, PLAIN, Style
 
 LINE_HEIGHT = 15
 ROW_CENTIMETRES = 0.529
+_LETTERS_IN_A_DIGIT = 1.1
+_WIDE_LETTER = re.compile("[\u2e80-\U0010ffff]")
 
 
 @dataclass(frozen=True)
@@ -145,21 +148,17 @@ class Sheet:
 
 def text_width(text: str) -> int:
     """In digits' widths. East Asian letters take two."""
-    return len(text) if text.isascii() else len(text) + sum(letter >= "\u2e80" for letter in text)
+    return len(text) + len(_WIDE_LETTER.findall(text))
 
 
 def lines_for(text: str, width: float) -> int:
-    """How many lines wrapped text takes."""
-    if len(text) * 2 <= width:
+    """About how many lines wrapped text takes."""
+    letters = width * _LETTERS_IN_A_DIGIT
+    if (size := text_width(text)) <= letters:
         return 1
-    lines, used = 1, 0.0
-    for word in text.split(" "):
-        size = text_width(word) * 0.93
-        if used and used + size > width - 1:
-            lines, used = lines + 1, 0
-        extra = int(size // width)
-        lines, used = lines + extra, used + size - extra * width + 0.5
-    return lines
+    # A line ends at a space, so on average it loses half a word.
+    word = min(letters / 2, len(text) / (text.count(" ") + 1))
+    return math.ceil(size / (letters - word / 2 - 1))
 
 
 def width_for(texts: Sequence[Any], least: float = 10, most: float = 45) -> float:

@@ -1,6 +1,7 @@
 """A sheet's rows as XML, a block at a time, with exact numbers and cached values."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import chain, count, repeat
 from math import isfinite
 from typing import Any
@@ -34,6 +35,8 @@ def _text(text: str) -> str:
 
 
 def _result(value: Any) -> Encoded:
+    if type(value) is int or (type(value) is float and value % 1 > 0):
+        return ">", f"<v>{value!r}</v></c>"
     if isinstance(value, str):
         return ' t="str">', f"<v>{_text(value)}</v></c>"
     if isinstance(value, bool):
@@ -43,46 +46,49 @@ def _result(value: Any) -> Encoded:
     return ">", f"<v>{repr(float(value) + 0.0).removesuffix('.0')}</v></c>"
 
 
+class _Constants(dict[Any, str]):
+    """For one style, all of a cell that follows its address; or nothing, if the cell need not be written."""
+
+    def __init__(self, style: Style, attribute: Callable[[Style], str]) -> None:
+        self._style, self._attribute, self.styled = style, attribute, attribute(style)
+
+    def __missing__(self, value: Any) -> str:
+        if isinstance(value, str) and value:
+            styled = self._attribute(self._style.but(quoted=True)) if value.startswith(_FORMULA_STARTS) else self.styled
+            space = ' xml:space="preserve"' if value != value.strip() or "\n" in value else ""
+            tail = f'{styled} t="inlineStr"><is><t{space}>{_text(value)}</t></is></c>'
+        elif value is None or value == "" or not isfinite(value):
+            tail = f"{self.styled}/>" if self._style.fill or self._style.borders else ""
+        else:
+            return self.styled + "".join(_result(value))  # Not kept, since True is the same key as 1.
+        self[value] = tail
+        return tail
+
+
 class _Renderer:
     def __init__(self, sheet: str, style_number: StyleNumber) -> None:
         self._sheet, self._style_number = sheet, style_number
         self._shared_ids = count()
-        self._constants: dict[Style | None, dict[Any, str]] = {}
+        self._constants = cache(partial(_Constants, attribute=self._attribute))
 
-    def _constant(self, value: Any, style: Style | None) -> str:
-        """All of a cell that follows its address, or nothing if the cell need not be written."""
-        if style is None:
-            return ""
-        if isinstance(value, str) and value:
-            number = self._style_number(style.but(quoted=True) if value.startswith(_FORMULA_STARTS) else style)
-            space = ' xml:space="preserve"' if value != value.strip() or "\n" in value else ""
-            return f'" s="{number}" t="inlineStr"><is><t{space}>{_text(value)}</t></is></c>'
-        if value is None or value == "" or not isfinite(value):
-            return f'" s="{self._style_number(style)}"/>' if style.fill or style.borders else ""
-        return f'" s="{self._style_number(style)}"' + "".join(_result(value))
+    def _attribute(self, style: Style) -> str:
+        """Closes the address, and names the style."""
+        number = self._style_number(style)
+        return f'" s="{number}"' if number else '"'
 
     def _constant_cells(self, run: Run, values: list[Any], rows: list[str], start: int) -> list[str]:
-        head, tails = f'<c r="{letters(run.column)}', []
         if isinstance(run.style, Style):
-            number, known = self._style_number(run.style), self._constants.setdefault(run.style, {})
-            for value in values:
-                if type(value) is float and isfinite(value):
-                    tails.append(f'" s="{number}"><v>{repr(value + 0.0).removesuffix(".0")}</v></c>')
-                elif type(value) is int:
-                    tails.append(f'" s="{number}"><v>{value}</v></c>')
-                elif type(value) is str or value is None:
-                    tail = known.get(value)
-                    tails.append(known.setdefault(value, self._constant(value, run.style)) if tail is None else tail)
-                else:
-                    tails.append(self._constant(value, run.style))
+            known = self._constants(run.style)
+            styled = known.styled
+            tails = [
+                f"{styled}><v>{value!r}</v></c>"
+                if type(value) is int or (type(value) is float and value % 1 > 0)
+                else known[value]
+                for value in values
+            ]
         else:
-            for value, style in zip(values, run.style[start:]):
-                if style is None:
-                    tails.append("")
-                    continue
-                known = self._constants.get(style) or self._constants.setdefault(style, {})
-                tail = known.get(value)
-                tails.append(known.setdefault(value, self._constant(value, style)) if tail is None else tail)
+            tails = [self._constants(style)[value] if style else "" for value, style in zip(values, run.style[start:])]
+        head = f'<c r="{letters(run.column)}'
         return [tail and f"{head}{row}{tail}" for row, tail in zip(rows, tails)]
 
     def cells(self, run: Run) -> Callable[[int, int, list[str]], list[str]]:
@@ -100,7 +106,7 @@ class _Renderer:
             )
         assert isinstance(run.style, Style)
         style, head = run.style, f'<c r="{letters(run.column)}'
-        styled = f'" s="{self._style_number(style)}"'
+        styled = self._attribute(style)
         table = list(map(_result, values.table)) if isinstance(values, Lookup) else []
         elements = self._filled_down(run, formula) if isinstance(formula, str) else self._one_each(run, formula)
 
@@ -108,12 +114,7 @@ class _Renderer:
             if isinstance(values, Lookup):
                 results = [table[place] for place in values.places[start:stop].tolist()]
             else:
-                results = [
-                    (">", f"<v>{value!r}</v></c>")
-                    if type(value) is float and isfinite(value) and value % 1
-                    else _result(value)
-                    for value in stretch(start, stop)
-                ]
+                results = list(map(_result, stretch(start, stop)))
             cells = [
                 f"{head}{row}{styled}{kind}{element}{result}"
                 for row, element, (kind, result) in zip(rows, elements(start, rows), chain(results, repeat(_NO_RESULT)))
@@ -121,7 +122,7 @@ class _Renderer:
             if not isinstance(formula, str):
                 for place, text in enumerate(formula[start:stop]):
                     if text is None:
-                        tail = self._constant(stretch(start + place, start + place + 1)[0], style)
+                        tail = self._constants(style)[stretch(start + place, start + place + 1)[0]]
                         cells[place] = tail and f"{head}{rows[place]}{tail}"
             return cells
 

@@ -1,11 +1,12 @@
 """Save sheets through openpyxl, which writes the package, styles and sheet settings while rows stream in as text.
 
-This is the only module that touches openpyxl's private classes.
+This is the only module that touches the private parts of openpyxl and zipfile.
 """
 
 import io
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -14,13 +15,16 @@ from openpyxl import Workbook
 from openpyxl.cell import Cell
 from openpyxl.chart import BarChart
 from openpyxl.drawing.spreadsheet_drawing import SpreadsheetDrawing
-from openpyxl.formatting.rule import ColorScaleRule, DataBarRule, FormulaRule
+from openpyxl.formatting.rule import ColorScaleRule, DataBarRule, Rule
 from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
+from openpyxl.styles.differential import DifferentialStyle
 from openpyxl.worksheet._writer import WorksheetWriter
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.hyperlink import Hyperlink
 from openpyxl.worksheet.properties import PageSetupProperties
+from openpyxl.worksheet.worksheet import Worksheet
 from openpyxl.writer.excel import ExcelWriter
+from zlib_ng import zlib_ng
 
 from tree2xl.progress import progress
 from tree2xl.workbook import excel_limits, sheet_xml, styles
@@ -29,7 +33,7 @@ from tree2xl.workbook.charts import Chart, chart_xml
 from tree2xl.workbook.grid import Sheet
 from tree2xl.workbook.styles import Style
 
-_COMPRESSION = 3
+_COMPRESSION = 5
 _EMPTY_ROWS = re.compile(rb"<sheetData\s*/>|<sheetData></sheetData>")
 
 
@@ -42,13 +46,16 @@ class Page(NamedTuple):
 
 
 def write_workbook(path: Path, pages: Sequence[Page]) -> None:
-    book = Workbook()
+    book, empty = Workbook(), Workbook()
     book.remove(book.active)
     book.properties.creator = "tree2xl"
     book.calculation.fullCalcOnLoad = True
     for page in pages:
         excel_limits.check_sheet_name(page.name)
-        book.create_sheet(page.name).sheet_properties.tabColor = page.tab_colour
+        # Naming a sheet makes openpyxl search all the others, which is slow for thousands of trees.
+        worksheet = Worksheet(empty, page.name)
+        worksheet._parent, worksheet.sheet_properties.tabColor = book, page.tab_colour
+        book._sheets.append(worksheet)
     with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=_COMPRESSION) as archive:
         _StreamingWriter(book, archive, pages).write_data()
 
@@ -65,11 +72,12 @@ class _StreamingWriter(ExcelWriter):
     def __init__(self, book: Workbook, archive: ZipFile, pages: Sequence[Page]) -> None:
         super().__init__(book, archive)
         self._pages = iter(progress(pages, "Writing sheets"))
-        self._style_numbers: dict[Style, int] = {}
+        self._style_numbers: dict[Style, int] = {styles.PLAIN: 0}
+        self._highlight_number = cache(self._add_highlight)
 
     def write_worksheet(self, worksheet: Any) -> None:
         sheet = next(self._pages).build()
-        _describe(worksheet, sheet)
+        _describe(worksheet, sheet, self._highlight_number)
         worksheet._drawing = SpreadsheetDrawing()
         worksheet._drawing.charts = worksheet._charts
         writer = WorksheetWriter(worksheet, io.BytesIO())
@@ -78,6 +86,8 @@ class _StreamingWriter(ExcelWriter):
         worksheet._rels = writer._rels
         top, tail = _EMPTY_ROWS.split(writer.read())
         with self._archive.open(worksheet.path[1:], "w") as part:
+            # zlib-ng writes the same format as zlib in about half the time.
+            part._compressor = zlib_ng.compressobj(_COMPRESSION, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS, 9)
             part.write(top + sheet_xml.columns_xml(sheet).encode() + b"<sheetData>")
             for rows in sheet_xml.rows_xml(sheet, self._style_number):
                 part.write(rows.encode())
@@ -89,10 +99,15 @@ class _StreamingWriter(ExcelWriter):
             self._archive.writestr(placeholder.path[1:], chart_xml(placeholder.chart))
             self.manifest.append(placeholder)
 
+    def _add_highlight(self, fill: str, ink: str) -> int:
+        return self.workbook._differential_styles.add(
+            DifferentialStyle(Font(color=ink), fill=PatternFill("solid", bgColor=fill))
+        )
+
     def _style_number(self, style: Style) -> int:
         number = self._style_numbers.get(style)
         if number is None:
-            cell = Cell(self.workbook.worksheets[0])
+            cell = Cell(self.workbook.active)
             underline = "single" if style.underline else None
             cell.font = Font("Calibri", style.size, style.bold, style.italic, color=style.ink, underline=underline)
             if style.fill:
@@ -113,7 +128,7 @@ class _StreamingWriter(ExcelWriter):
 _SIDES = ("left", "right", "top", "bottom")
 
 
-def _describe(worksheet: Any, sheet: Sheet) -> None:
+def _describe(worksheet: Any, sheet: Sheet, highlight_number: Callable[[str, str], int]) -> None:
     """Everything about a sheet but its cells."""
     last_row, last_column = sheet_xml.extent(sheet)
     worksheet.calculate_dimension = lambda: f"A1:{letters(last_column)}{last_row}"
@@ -142,8 +157,8 @@ def _describe(worksheet: Any, sheet: Sheet) -> None:
         worksheet.add_data_validation(validation)
     rules = worksheet.conditional_formatting
     for highlight in sheet.highlights:
-        look = {"fill": PatternFill("solid", bgColor=highlight.fill), "font": Font(color=highlight.ink)}
-        rules.add(highlight.area.local, FormulaRule([highlight.formula], **look))
+        rule = Rule("expression", highlight_number(highlight.fill, highlight.ink), formula=[highlight.formula])
+        rules.add(highlight.area.local, rule)
     low, middle, high = styles.DIVERGING[::3]
     for area in sheet.heat_maps:
         rules.add(area.local, ColorScaleRule("min", None, low, "percent", 50, middle, "max", None, high))
