@@ -8,6 +8,9 @@ import openpyxl
 import xgboost
 from openpyxl.utils import get_column_letter
 from sklearn.datasets import make_classification, make_regression
+from sklearn.ensemble import RandomForestClassifier
+
+PIMA = Path(__file__).parents[2] / "shared" / "data" / "pima-indians-diabetes.csv"
 
 
 def regression_data(rows: int = 20_000, features: int = 20, blanks: float = 0.05) -> tuple[np.ndarray, np.ndarray]:
@@ -28,6 +31,11 @@ def regressor(trees: int = 100, features: int = 20, records: int = 1000) -> tupl
 def ten_classes() -> tuple[Any, np.ndarray, np.ndarray]:
     X, y = make_classification(20_000, 20, n_informative=15, n_classes=10, random_state=0)
     return xgboost.XGBClassifier(n_estimators=100, max_depth=6).fit(X.round(3), y), X[:1000].round(3), y[:1000]
+
+
+def pima_forest() -> tuple[Any, np.ndarray, np.ndarray]:
+    rows = np.loadtxt(PIMA, delimiter=",")
+    return RandomForestClassifier(random_state=0).fit(rows[:, :-1], rows[:, -1]), rows[:, :-1], rows[:, -1]
 
 
 def write_baseline(model: Any, X: np.ndarray, path: Path) -> None:

@@ -90,15 +90,17 @@ def _line(colour: str | None, points: float = 0.75) -> str:
 
 
 def _font(size: int, bold: bool = False, one_line: bool = False) -> str:
-    wrap = 'wrap="none"' * one_line
+    wrap = ' wrap="none"' * one_line
     properties = f'<a:defRPr sz="{size * 100}" b="{bold:d}">{_fill(_INK)}</a:defRPr>'
-    return f'<c:txPr><a:bodyPr {wrap}/><a:lstStyle/><a:p><a:pPr>{properties}</a:pPr><a:endParaRPr lang="en-US"/></a:p></c:txPr>'
+    return f'<c:txPr><a:bodyPr{wrap}/><a:lstStyle/><a:p><a:pPr>{properties}</a:pPr><a:endParaRPr lang="en-US"/></a:p></c:txPr>'
 
 
-def _title(text: str, size: int, bold: bool = False, upright: bool = False) -> str:
+def _title(text: str, size: int, bold: bool = False, upright: bool = False, at_edge: bool = False) -> str:
+    corner = '<c:xMode val="edge"/><c:yMode val="edge"/><c:x val="0.01"/><c:y val="0.4"/>'
+    place = f"<c:layout><c:manualLayout>{corner}</c:manualLayout></c:layout>" * at_edge
     body = '<a:bodyPr rot="-5400000" vert="horz"/>' if upright else "<a:bodyPr/>"
     run = f'<a:r><a:rPr lang="en-US" sz="{size * 100}" b="{bold:d}">{_fill(_INK)}</a:rPr><a:t>{_text(shortened(text, 120))}</a:t></a:r>'
-    return f'<c:title><c:tx><c:rich>{body}<a:lstStyle/><a:p>{run}</a:p></c:rich></c:tx><c:overlay val="0"/></c:title>'
+    return f'<c:title><c:tx><c:rich>{body}<a:lstStyle/><a:p>{run}</a:p></c:rich></c:tx>{place}<c:overlay val="0"/></c:title>'
 
 
 def _reference(tag: str, cells: Cells, as_text: bool = False) -> str:
@@ -162,6 +164,7 @@ def _axis(chart: Chart, axis: Axis, is_x: bool) -> str:
     # Bars read from the top down, which would put their scale on top unless it crosses at the far end.
     crosses = "max" if chart.kind == "bar" and not is_x else "min" if chart.kind in ("scatter", "line") else "autoZero"
     labels = "none" if not axis.labels else "nextTo" if crosses == "max" else "low"
+    title = _title(axis.title, 10, upright=on_side, at_edge=on_side and bool(chart.left_margin))
     tag = "catAx" if is_category else "valAx"
     tail = f'<c:crossBetween val="{"midCat" if chart.kind == "scatter" else "between"}"/>'
     if axis.step:
@@ -172,7 +175,7 @@ def _axis(chart: Chart, axis: Axis, is_x: bool) -> str:
     return (
         f'<c:{tag}><c:axId val="{own}"/>'
         f'<c:scaling><c:orientation val="{"maxMin" if is_category and on_side else "minMax"}"/>{limits_}</c:scaling>'
-        f'<c:delete val="0"/><c:axPos val="{"l" if on_side else "b"}"/>{grid}{_title(axis.title, 10, upright=on_side)}'
+        f'<c:delete val="0"/><c:axPos val="{"l" if on_side else "b"}"/>{grid}{title}'
         f'<c:numFmt formatCode="{axis.number_format}" sourceLinked="0"/>'
         f'<c:majorTickMark val="{"out" if axis.labels and not is_category else "none"}"/><c:minorTickMark val="none"/>'
         f'<c:tickLblPos val="{labels}"/><c:spPr>{_line("A6ACB8")}</c:spPr>{_font(9)}'

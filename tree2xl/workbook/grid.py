@@ -17,6 +17,7 @@ from tree2xl.workbook.styles import HEADER, PLAIN, Style
 LINE_HEIGHT = 15
 ROW_CENTIMETRES = 0.529
 _LETTERS_IN_A_DIGIT = 1.1
+_WRAPPED_WORD_BY_WORD = 100
 _WIDE_LETTER = re.compile("[\u2e80-\U0010ffff]")
 
 
@@ -156,9 +157,17 @@ def lines_for(text: str, width: float) -> int:
     letters = width * _LETTERS_IN_A_DIGIT
     if (size := text_width(text)) <= letters:
         return 1
-    # A line ends at a space, so on average it loses half a word.
-    word = min(letters / 2, len(text) / (text.count(" ") + 1))
-    return math.ceil(size / (letters - word / 2 - 1))
+    if size > _WRAPPED_WORD_BY_WORD:
+        # A line ends at a space, so on average it loses half a word.
+        word = min(letters / 2, len(text) / (text.count(" ") + 1))
+        return math.ceil(size / (letters - word / 2))
+    lines, used = 1, -1.0
+    for word_size in map(text_width, text.split(" ")):
+        if used >= 0 and used + 1 + word_size > letters:
+            lines, used = lines + 1, -1
+        whole, used = divmod(used + 1 + word_size, letters + 0.5)
+        lines += int(whole)
+    return lines
 
 
 def width_for(texts: Sequence[Any], least: float = 10, most: float = 45) -> float:

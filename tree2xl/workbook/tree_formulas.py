@@ -15,7 +15,7 @@ from tree2xl.ir import Bound, Leaf, Split, Tree
 from tree2xl.workbook.addresses import ROW, across, here, letters, prefix
 from tree2xl.workbook.grid import Lookup
 from tree2xl.workbook.layout import TreeCells
-from tree2xl.workbook.prepared import Prepared, form_of, key_of
+from tree2xl.workbook.prepared import RECORD, Prepared, form_of, key_of
 
 TESTS = ("<", "<=", "has code")
 
@@ -73,10 +73,9 @@ def walk_table(tree: Tree, prepared: Prepared) -> list[list[int]]:
     ]
 
 
-def leaf_formulas(
-    tree: Tree, cells: TreeCells, inputs: Inputs, sheet: str, first: int, record: str
-) -> Iterator[tuple[str, str]]:
-    """The header and formula of each of a walk's columns, which start at `first`. `record` is "" in a spare row."""
+def leaf_formulas(tree: Tree, cells: TreeCells, inputs: Inputs, sheet: str, first: int) -> Iterator[tuple[str, str]]:
+    """The header and formula of each of a walk's columns, which start at `first`. All give "" in a spare row."""
+    record = prefix(inputs.sheet, sheet) + here(inputs.first + RECORD)
     tests, state = split_tests(tree, cells, inputs, sheet), states(tree)
 
     def nested(place: int, depth: int) -> str:
@@ -101,7 +100,7 @@ def leaf_formulas(
             f"After level {cells.nested_depth + step + 1}",
             f"IF(N({at})>0,IF({test},INDEX({yes},{at}),INDEX({no},{at})),{at})",
         )
-    yield "Leaf", f'IF({record}="","",INDEX({cells.leaf_ids.ref(sheet)},-{here(first + cells.steps)}))'
+    yield "Leaf", f'IF({here(first)}="","",INDEX({cells.leaf_ids.ref(sheet)},-{here(first + cells.steps)}))'
 
 
 def leaf_results(tree: Tree, cells: TreeCells, places: Ints) -> Iterator[Lookup]:

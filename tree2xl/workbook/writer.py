@@ -87,7 +87,7 @@ class _StreamingWriter(ExcelWriter):
         top, tail = _EMPTY_ROWS.split(writer.read())
         with self._archive.open(worksheet.path[1:], "w") as part:
             # zlib-ng writes the same format as zlib in about half the time.
-            part._compressor = zlib_ng.compressobj(_COMPRESSION, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS, 9)
+            part._compressor = zlib_ng.compressobj(_COMPRESSION, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS)
             part.write(top + sheet_xml.columns_xml(sheet).encode() + b"<sheetData>")
             for rows in sheet_xml.rows_xml(sheet, self._style_number):
                 part.write(rows.encode())

@@ -39,7 +39,7 @@ def build(contents: Contents) -> Sheet:
     if layout.is_compact:
         _add_mirrors(sheet, contents)
         for number, (tree, cells) in enumerate(zip(contents.ensemble.trees, layout.trees)):
-            formulas = leaf_formulas(tree, cells, contents.inputs, sheet.name, cells.first_column, here(first + RECORD))
+            formulas = leaf_formulas(tree, cells, contents.inputs, sheet.name, cells.first_column)
             results = leaf_results(tree, cells, contents.places(number))
             for column, ((header, formula), values) in enumerate(zip(formulas, results), cells.first_column):
                 sheet.header(1, column, f"{cells.sheet}: {header.lower()}")

@@ -12,7 +12,6 @@ from tree2xl.workbook.charts import shortened
 from tree2xl.workbook.contents import Contents
 from tree2xl.workbook.grid import Highlight, Sheet, lines_for, text_width, width_for
 from tree2xl.workbook.layout import SPLIT_HEADERS, WALK_HEADERS, WHAT_IF_ROW, WHAT_IF_WORKINGS
-from tree2xl.workbook.prepared import RECORD
 from tree2xl.workbook.sheets.calculation import add_walk_table
 from tree2xl.workbook.sheets.drawing import draw
 from tree2xl.workbook.styles import Style
@@ -192,11 +191,10 @@ def _add_records(sheet: Sheet, contents: Contents, number: int) -> None:
         add_walk_table(sheet, cells.walk, walk_table(tree, layout.prepared))
     sheet.widen(record - 1, 3)
     sheet.header(1, record, "Record", 9)
-    sheet.fill(
-        2, record, rows, prefix(layout.calculation) + here(layout.first_prepared + RECORD), contents.numbers, _CENTRED
-    )
+    is_spare = f'{here(cells.first_column)}=""'
+    sheet.fill(2, record, rows, f'IF({is_spare},"",ROW()-1)', contents.numbers, _CENTRED)
     places = contents.places(number)
-    formulas = leaf_formulas(tree, cells, contents.inputs, sheet.name, cells.first_column, here(record))
+    formulas = leaf_formulas(tree, cells, contents.inputs, sheet.name, cells.first_column)
     for column, ((header, formula), values) in enumerate(
         zip(formulas, leaf_results(tree, cells, places)), cells.first_column
     ):
@@ -205,7 +203,7 @@ def _add_records(sheet: Sheet, contents: Contents, number: int) -> None:
     for value in range(ensemble.leaf_width):
         column = cells.leaf_column + 1 + value
         sheet.header(1, column, "Value" + f" ({ensemble.output_names[value]})" * (ensemble.leaf_width > 1))
-        formula = f'IF({here(record)}="","",{value_formula(cells, value, sheet.name, sheet.name, cells.first_column)})'
+        formula = f'IF({is_spare},"",{value_formula(cells, value, sheet.name, sheet.name, cells.first_column)})'
         sheet.fill(
             2, column, rows, formula, value_results(tree, value, places), contents.margin_style.but(vertical="center")
         )

@@ -11,7 +11,6 @@ from tree2xl.workbook.addresses import Area, across, fixed, here
 from tree2xl.workbook.contents import Contents
 from tree2xl.workbook.grid import Sheet, width_for
 from tree2xl.workbook.layout import DATA, FIRST_CURVE_ROW, WHAT_IF_ROW, WHAT_IF_WORKINGS
-from tree2xl.workbook.prepared import RECORD
 from tree2xl.workbook.sheets.calculation import add_prepared
 from tree2xl.workbook.sheets.score import result_style
 from tree2xl.workbook.tree_formulas import Inputs, leaf_formulas, leaf_results, value_formula, value_results
@@ -46,7 +45,7 @@ def build(contents: Contents) -> Sheet:
     inputs = Inputs(layout.prepared, sheet.name, first)
     for number, (tree, own) in enumerate(zip(contents.ensemble.trees, layout.trees)):
         places, walk = contents.places(number, start.scores), cells.first_columns[number]
-        formulas = leaf_formulas(tree, own, inputs, sheet.name, walk, here(first + RECORD))
+        formulas = leaf_formulas(tree, own, inputs, sheet.name, walk)
         for column, ((header, formula), values) in enumerate(zip(formulas, leaf_results(tree, own, places)), walk):
             sheet.header(1, column, f"{own.sheet}: {header.lower()}")
             sheet.fill(2, column, cells.rows, formula, values)

@@ -1,0 +1,195 @@
+"""Measure tree2xl beside a baseline, in one run, and print the tables of docs/performance.md.
+
+Each measurement has a process to itself, on one thread. Times are CPU seconds, and leave out training and imports.
+Name parts to run only those: reference, curves, scale, growth.
+"""
+
+import os
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+
+class Cost(NamedTuple):
+    seconds: float
+    peak_megabytes: float
+    file_megabytes: float = 0
+    remark: str = ""
+
+
+def measured(work: Callable[[], Any], path: Path | None = None, who: int = resource.RUSAGE_SELF) -> Cost:
+    before = resource.getrusage(who)
+    result = work()
+    after = resource.getrusage(who)
+    peak = after.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    remark = (
+        f"{result.layout}; {result.records_recalculated:,} of {result.records:,}" if hasattr(result, "layout") else ""
+    )
+    return Cost(sum(after[:2]) - sum(before[:2]), peak, path.stat().st_size / 1e6 if path else 0, remark)
+
+
+def baseline(path: Path) -> Cost:
+    import workloads
+
+    model, X, _ = workloads.regressor()
+    return measured(lambda: workloads.write_baseline(model, X, path), path)
+
+
+def export(path: Path, workload: str, shape: dict[str, int], options: dict[str, Any]) -> Cost:
+    import workloads
+
+    from tree2xl import convert
+
+    model, X, y = getattr(workloads, workload)(**shape)
+    return measured(lambda: convert(model, path, X=X, y=y if options.get("explain", True) else None, **options), path)
+
+
+def open_in_libreoffice(path: Path) -> Cost:
+    from tree2xl.checking.engines import convert_with_libreoffice
+
+    target, profile = path.parent / "opened" / f"{path.stem}.csv", path.parent / "profile"
+    return measured(lambda: convert_with_libreoffice(path, target, profile), who=resource.RUSAGE_CHILDREN)
+
+
+def curves(by_sklearn: bool) -> Cost:
+    import numpy as np
+    import workloads
+    from sklearn.inspection import partial_dependence
+
+    from tree2xl import explainer
+
+    model, X, _ = workloads.regressor()
+
+    def ours() -> None:
+        explained = explainer(model, X)
+        for feature in range(X.shape[1]):
+            explained.partial_dependence(feature)
+            explained.ice(feature)
+
+    def theirs() -> None:
+        for feature in range(X.shape[1]):
+            grid = np.linspace(*np.nanquantile(X[:, feature], [0.05, 0.95]), 100)
+            partial_dependence(model, X, [feature], custom_values={feature: grid}, method="brute", kind="both")
+
+    return measured(theirs if by_sklearn else ours)
+
+
+def parse(trees: int) -> Cost:
+    import workloads
+
+    from tree2xl.readers.dump_syntax import parse_dump
+
+    text = "".join(workloads.regressor()[0].get_booster().get_dump(with_stats=True)) * (trees // 100)
+    parse_dump("0:leaf=0\n", "warm-up")
+    return measured(lambda: parse_dump(text, "dump"))._replace(remark=str(text.count("\n")))
+
+
+def apart(function: Callable[..., Cost], *arguments: Any) -> Cost:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def table(*headers: str) -> None:
+    print()
+    row(*headers)
+    row(*["---"] * len(headers))
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+BARE = {"explain": False, "verify": False}
+
+
+def report_reference(folder: Path) -> None:
+    from tree2xl.checking.engines import find_libreoffice
+
+    jobs = {
+        "`sheets`": {"layout": "sheets", **BARE},
+        "`compact`": {"layout": "compact", **BARE},
+        "The whole default job": {},
+    }
+    paths = {name: folder / f"{number}.xlsx" for number, name in enumerate(["Baseline", *jobs])}
+    costs = {"Baseline": apart(baseline, paths["Baseline"])}
+    costs |= {name: apart(export, paths[name], "regressor", {}, options) for name, options in jobs.items()}
+    opened = (
+        {name: apart(open_in_libreoffice, path) for name, path in list(paths.items())[::-1]}
+        if find_libreoffice()
+        else {}
+    )
+    table("", "Export", "File", "LibreOffice load and recalculation", "LibreOffice memory")
+    for name, cost in costs.items():
+        base, cells = costs["Baseline"], ["not installed"] * 2
+        if opened:
+            own = opened[name]
+            cells = [
+                f"{own.seconds:.1f} s ({opened['Baseline'].seconds / own.seconds:.1f}×)",
+                f"{own.peak_megabytes:,.0f} MB",
+            ]
+        speed, size = base.seconds / cost.seconds, base.file_megabytes / cost.file_megabytes
+        row(name, f"{cost.seconds:.1f} s ({speed:.1f}×)", f"{cost.file_megabytes:.1f} MB ({size:.1f}×)", *cells)
+
+
+def report_curves(folder: Path) -> None:
+    theirs, ours = apart(curves, True), apart(curves, False)
+    table("PDP and ICE for all 20 features", "Time")
+    row("scikit-learn, brute method, on the native model", f"{theirs.seconds:.1f} s")
+    row("tree2xl, reading the model included", f"{ours.seconds:.1f} s ({theirs.seconds / ours.seconds:.1f}×)")
+
+
+def report_scale(folder: Path) -> None:
+    import workloads
+
+    jobs = {
+        "The reference workload": ("regressor", {}),
+        "50,000 records, 100 trees": ("regressor", {"records": 50_000}),
+        "1,000 trees, 200 features": ("regressor", {"trees": 1000, "features": 200}),
+        "10 classes, 1,000 trees": ("ten_classes", {}),
+    }
+    if workloads.PIMA.exists():
+        jobs["Unpruned forest of 100 trees on Pima"] = ("pima_forest", {})
+    table("The whole default job", "Time", "Peak memory", "File", "Layout; records recalculated")
+    for name, job in jobs.items():
+        cost = apart(export, folder / "book.xlsx", *job, {})
+        row(
+            name,
+            f"{cost.seconds:.0f} s",
+            f"{cost.peak_megabytes:,.0f} MB",
+            f"{cost.file_megabytes:.1f} MB",
+            cost.remark,
+        )
+
+
+def report_growth(folder: Path) -> None:
+    def job(**shape: int) -> Cost:
+        return apart(export, folder / "book.xlsx", "regressor", shape, {"layout": "compact"})
+
+    base, small, large = job(), apart(parse, 100), apart(parse, 1000)
+    table("Ten times the", "Time", "Peak memory")
+    for name, cost in (("Records", job(records=10_000)), ("Trees", job(trees=1000))):
+        row(name, f"{cost.seconds / base.seconds:.1f}×", f"{cost.peak_megabytes / base.peak_megabytes:.1f}×")
+    speed = int(large.remark) / large.seconds
+    row(
+        f"Lines of a dump, parsed at {speed:,.0f} a second",
+        f"{large.seconds / small.seconds:.1f}×",
+        f"{large.peak_megabytes / small.peak_megabytes:.1f}×",
+    )
+
+
+PARTS = {"reference": report_reference, "curves": report_curves, "scale": report_scale, "growth": report_growth}
+
+if __name__ == "__main__":
+    started = time.monotonic()
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in sys.argv[1:] or PARTS:
+            PARTS[part](Path(scratch))
+    print(f"\nTook {(time.monotonic() - started) / 60:.0f} minutes.", file=sys.stderr)
