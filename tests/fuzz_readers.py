@@ -3,7 +3,7 @@
     pip install atheris
     python tests/fuzz_readers.py -max_total_time=300 SCRATCH_FOLDER fixtures/corpus/*
 
-Keep each finding, cut down, in fixtures/fuzz, where the tests pick it up.
+Keep each finding, cut down, as a test.
 """
 
 import contextlib

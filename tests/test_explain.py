@@ -255,6 +255,15 @@ def test_fit_follows_edits(engine, book):
             )
 
 
+def test_named_classes_take_a_target_of_names_or_of_numbers(book):
+    X, signal = sample_data()
+    model, y = xgb.XGBClassifier(n_estimators=2).fit(X, signal > 2), (signal > 2).astype(int)
+    for target in (y, y.map({0: "good", 1: "bad"})):
+        tree2xl.convert(model, book, X=X, y=target, classes=["good", "bad"])
+        assert Live(book).beside("Fit", "Accuracy") == pytest.approx(model.score(X, y))
+    assert "--classes" in str(tree2xl.convert(model, book, X=X, y=target))
+
+
 def test_the_confusion_matrix_and_leaf_counts_follow_edits(engine, book):
     X, signal = sample_data()
     model = DecisionTreeClassifier(max_depth=2).fit(X, target_for("multiclass", signal))

@@ -1,5 +1,7 @@
 """Records as people really have them."""
 
+import unicodedata
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -38,6 +40,7 @@ SAME_AS_CLEAN = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "cp1252": CLEAN.encode("cp1252"),
+    "decomposed accents and hard spaces": unicodedata.normalize("NFD", CLEAN).replace(" ", "\u00a0"),
     "windows line ends": CLEAN.replace("\n", "\r\n"),
     "title": "Export of records, March\n\n" + CLEAN,
     "title with delimiters": "Export,,\n,,\n" + CLEAN,

@@ -14,7 +14,7 @@ import xgboost as xgb
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from support import CORPUS, ROOT, Case, run, sample_data
+from support import CORPUS, Case, run, sample_data
 
 import tree2xl
 from tree2xl.workbook import sheet_xml
@@ -63,7 +63,7 @@ TOO_LARGE = {
     "category code": ("model", text(STUMP.replace("<1.5", ":{4000000000}")), "outside 0 to"),
     "chain": ("model", text(deep_chain), "limit of 500"),
     "nested JSON": ("model", text('[{"nodeid": 0, "children": ' * 10_000), "limit of 500|JSON"),
-    "trees": ("model", text("0:leaf=0\n" * 10_001), "limit of 10,000"),
+    "trees": ("model", text("0:leaf=0\n" * 8_001), "limit of 8,000"),
     "features": (
         "model",
         text(CASE.model.read_text().replace('"num_feature":"5"', '"num_feature":"4000000000"')),
@@ -190,9 +190,3 @@ def test_a_damaged_file_gives_a_checked_workbook_or_our_own_error(sound_files, t
         assert str(error) and not (folder / "book.xlsx").exists()
     else:
         assert report.ok and report.made_up_records
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "fixtures" / "fuzz").glob("*")), ids=lambda path: path.name)
-def test_what_the_fuzzer_found(path, book):
-    with pytest.raises(tree2xl.InputError):
-        tree2xl.convert(path, book)

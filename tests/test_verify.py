@@ -155,6 +155,13 @@ def test_another_model_fails(original):
     assert "features are not the workbook's" in str(tree2xl.verify(original, Case("3.4-cat-labels").model))
 
 
+def test_a_model_that_stops_at_another_round_fails(book):
+    X, y = sample_data()
+    model = xgb.XGBRegressor(n_estimators=9, early_stopping_rounds=2).fit(X, y, eval_set=[(X, -y)], verbose=False)
+    tree2xl.convert(model, book, explain=False)
+    assert tree2xl.verify(book, model).verified and not tree2xl.verify(book, model.get_booster()).ok
+
+
 def test_thorough_reaches_every_leaf_and_branch(original, capsys):
     status, output, _ = run(capsys, "verify", original, CASE.model, "--thorough", "--json")
     coverage = json.loads(output)["coverage"]
@@ -213,7 +220,7 @@ def test_past_the_budget_all_are_compared_and_a_sample_recalculated(layout, monk
     X, y = sample_data(500)
     model = xgb.XGBRegressor(n_estimators=3).fit(X, y)
     for report in (tree2xl.convert(model, book, X=X, y=y, layout=layout), tree2xl.verify(book, model, engine=engine)):
-        assert report.verified and (report.records_compared, report.records_recalculated) == (500, 22), report
+        assert report.verified and (report.records_compared, report.records_recalculated) == (500, 14), report
     assert len(pd.read_excel(book, "Score").dropna()) == 500
 
 

@@ -9,7 +9,7 @@ from tree2xl.errors import InputError, counted
 from tree2xl.evaluate import Forest, Scores
 from tree2xl.ir import Ensemble, plain
 from tree2xl.records.expected import Answers, Expected
-from tree2xl.records.targets import class_key
+from tree2xl.records.targets import class_places
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,7 @@ def shaped_for(ensemble: Ensemble, expected: Expected) -> Answers:
     """Read a file's columns as this model's outputs, or as its classes."""
     answers, outputs = expected.answers, expected.answers.outputs
     if outputs is not None and ensemble.classes:
-        labels = {class_key(label): place for place, label in enumerate(ensemble.classes.labels)}
-        places = labels | {
-            plain(float(place)): place for place in labels.values() if class_key(float(place)) not in labels
-        }
+        places = class_places(ensemble.classes)
         if outputs.shape[1] == 2 == ensemble.outputs + 1:
             answers = answers.rows(slice(None), slice(1, None))
         elif outputs.shape[1] == 1 and all(plain(value) in places for value in np.unique(outputs).tolist()):

@@ -92,6 +92,8 @@ def convert(
         *loaded.notes,
         *loaded.model.notes,
         layout_note,
+        f"{oracle} holds only classes, so probabilities were not compared with it."
+        * (plan.checked == "classes" and bool(loaded.expected)),
         f"The target is not used: {no_target}." * bool(no_target and records.targets),
     ]
     report = _report(target, loaded.model, plan.layout, len(records), oracle, [note for note in notes if note])
@@ -117,7 +119,7 @@ def convert(
             recalculate(draft, trial, report, "embedded", thorough=False, every_sheet=False)
         if not report.ok:
             raise _mismatch(report, target)
-    report.written = True
+    report.written, report.megabytes = True, target.stat().st_size / 1e6
     return report
 
 
@@ -204,11 +206,8 @@ def _explainer(loaded: Loaded, sample: int | None, seed: int) -> tuple[Explainer
 
 def _output_path(path: FilePath | None, model: Any, others: list[Any]) -> Path:
     inputs = [Path(each) for each in (model, *others) if isinstance(each, str | PathLike) and os.path.isfile(each)]
-    target = (
-        Path(path)
-        if path is not None
-        else Path(f"{Path(model).stem if inputs and inputs[0] == Path(str(model)) else 'model'}.xlsx")
-    )
+    is_file = isinstance(model, str | PathLike) and os.path.isfile(model)
+    target = Path(f"{Path(model).stem if is_file else 'model'}.xlsx" if path is None else path)
     if target.exists() and any(target.samefile(each) for each in inputs):
         raise InputError(f"{target} is one of the inputs, which are never overwritten. Choose another name with -o.")
     if target.suffix.lower() != ".xlsx" or target.is_dir():

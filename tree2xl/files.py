@@ -19,8 +19,7 @@ LIKELY_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp125
 def read_bytes(path: Path) -> bytes:
     try:
         limits.at_most(path.stat().st_size, limits.FILE_BYTES, f"Bytes in {path.name}", "Use a smaller file.")
-        with path.open("rb") as file:
-            content = b"".join(iter(lambda: file.read(1 << 24), b"")) if path.is_file() else file.read(1 << 28)
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if not content:

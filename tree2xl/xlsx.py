@@ -64,11 +64,11 @@ class SavedBook:
         self.archive = archive
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        targets = {relation.get("Id"): relation.attrib["Target"] for relation in relations}
+        targets = {relation.get("Id"): relation.get("Target", "") for relation in relations}
         self.parts: dict[str, str] = {}
         for sheet in book.iter(MAIN + "sheet"):
-            target = targets[sheet.get(_RELATION_ID)]
-            self.parts[sheet.attrib["name"]] = target[1:] if target.startswith("/") else normpath("xl/" + target)
+            target = targets.get(sheet.get(_RELATION_ID), "")
+            self.parts[sheet.get("name", "")] = target[1:] if target.startswith("/") else normpath("xl/" + target)
         calculation = book.find(MAIN + "calcPr")
         self.calculation = {} if calculation is None else calculation.attrib
 
@@ -79,6 +79,14 @@ class SavedBook:
 
     def rows(self, sheet: str) -> Iterator[tuple[int, Cells]]:
         """Each stored row's number, and by column the value and formula of its cells that hold either."""
+        try:
+            yield from self._rows(sheet)
+        except InputError:
+            raise
+        except (ValueError, LookupError) as error:
+            raise InputError(f"The workbook's sheet {sheet!r} is damaged: {error!r}.") from error
+
+    def _rows(self, sheet: str) -> Iterator[tuple[int, Cells]]:
         masters: dict[str | None, Formula] = {}
         row = 0
         with self.archive.open(self.parts[sheet]) as part:
@@ -149,6 +157,8 @@ def refuse_zip_bomb(archive: zipfile.ZipFile, name: str) -> None:
     for part in archive.infolist():
         # Sheets of repeated formulas shrink by up to about 100 times; padding shrinks by 1,000.
         believable = max(20_000_000, 300 * part.compress_size)
+        if "worksheets/" not in part.filename:  # Other parts are read whole.
+            believable = min(believable, limits.FILE_BYTES)
         limits.at_most(part.file_size, believable, f"Bytes in one unzipped part of {name}", remedy)
 
 
@@ -162,13 +172,9 @@ def open_book(path: Path) -> Iterator[SavedBook]:
         raise InputError(f"{path.name} is not an .xlsx workbook. Save it as .xlsx, without a password.") from error
     with archive:
         refuse_zip_bomb(archive, path.name)
+        if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(archive.namelist()):
+            raise InputError(f"{path.name} is not an .xlsx workbook. Save it as .xlsx.")
         try:
-            book = SavedBook(archive)
-        except KeyError as error:
-            raise InputError(f"{path.name} is not an .xlsx workbook. Save it as .xlsx.") from error
-        except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
-            raise InputError(f"{path.name} is damaged: {error}.") from error
-        try:
-            yield book
+            yield SavedBook(archive)
         except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
             raise InputError(f"{path.name} is damaged: {error}.") from error

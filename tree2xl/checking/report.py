@@ -39,6 +39,7 @@ class Report:
     layout: str
     records: int
     written: bool = False
+    megabytes: float = 0
     oracle: str | None = None
     """What gave the true answers: the library and its version, or a file of its predictions."""
     unchecked: str = ""
@@ -75,20 +76,24 @@ class Report:
         return "verified" if self.verified else f"not checked against {self.library}"
 
     def to_dict(self) -> dict[str, Any]:
-        return {"ok": self.ok, "status": self.status, **asdict(self)}
+        return {"ok": self.ok, "verified": self.verified, "status": self.status, **asdict(self)}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
 
     def _lines(self) -> list[tuple[str, str]]:
-        coverage = self.coverage
-        lines = [("Model", self.model), ("Workbook", f"{counted(self.records, 'record')}, {self.layout} layout")]
+        coverage, size = self.coverage, f", {self.megabytes:,.1f} MB" * bool(self.megabytes)
+        lines = [("Model", self.model), ("Workbook", f"{counted(self.records, 'record')}, {self.layout} layout{size}")]
         if self.records_compared:
             lines.append(("Compared", f"{counted(self.records_compared, 'record')} with {self.oracle}"))
         if self.cells_audited:
             lines.append(("Audited", f"{counted(self.cells_audited, 'cell')} against the model"))
         if self.engine:
-            gap = "" if self.largest_difference is None else f"; largest difference {self.largest_difference:.1e}"
+            gap = (
+                ""
+                if self.largest_difference is None
+                else f"; largest difference {self.largest_difference:.1e}, within rounding"
+            )
             lines.append(
                 (
                     "Recalculated",

@@ -16,9 +16,9 @@ from tree2xl.workbook.sizing import row_effort
 from tree2xl.xlsx import SavedBook
 
 TESTS_RECALCULATED = 2_000_000
-"""Rows times the tests in one row's formulas. Up to this, every row is recalculated."""
+"""Rows, with those of What-if, times the tests in one row's formulas. Up to this, every row is recalculated."""
 _TESTS_IN_A_STEP = 8
-_FEWEST_ROWS = 24
+_FEWEST_ROWS = 16
 _ROW_START = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>')
 
 
@@ -30,7 +30,7 @@ def rows_to_recalculate(layout: Layout, used: Ints, seed: int = 0) -> Ints:
     rows, ensemble = layout.plan.rows, layout.ensemble
     tests, steps = row_effort(ensemble)
     effort = tests + _TESTS_IN_A_STEP * (steps + len(ensemble.trees) * ensemble.leaf_width // 4) + len(layout.prepared)
-    affordable = max(_FEWEST_ROWS, TESTS_RECALCULATED // effort)
+    affordable = max(_FEWEST_ROWS, TESTS_RECALCULATED // effort - layout.what_if.rows)
     if rows <= affordable:
         return np.arange(rows)
     spare = np.setdiff1d(np.arange(rows), used)

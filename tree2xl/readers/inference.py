@@ -57,6 +57,9 @@ def infer(
     if len(fitting) != 1:
         readings = "; or ".join(_describe(options, each) for each, _ in fitting[:3])
         problem = f"more than one reading fits ({readings})" if fitting else "no reading fits every record"
+        outputs = expected.answers.outputs
+        if not fitting and options.base_score is None and outputs is not None and (outputs % 1 == 0).all():
+            problem = "classes alone do not settle a base score, as probabilities would"
         raise InputError(f"What the dump leaves out cannot be worked out from {expected.source}: {problem}. {remedy}")
     settled, ensemble = fitting[0]
     forest = Forest(ensemble)

@@ -8,7 +8,7 @@ import numpy as np
 from tree2xl.arrays import Floats
 from tree2xl.ir import Ensemble
 from tree2xl.readers.inputs import as_codes
-from tree2xl.readers.model import Native, as_matrix, class_places, linked
+from tree2xl.readers.model import Native, as_matrix, linked, places_among
 from tree2xl.records.expected import Answers
 
 
@@ -48,7 +48,7 @@ class LightGBMNative(Native):
             return linked(ensemble, Answers(margins=margins, leaves=leaves), offsets)
         classes = None
         if ensemble.classes and hasattr(self._wrapper, "predict_proba"):
-            classes = class_places(self._wrapper.predict(X, **self._how), self._wrapper.classes_)
+            classes = places_among(self._wrapper.predict(X, **self._how), self._wrapper.classes_)
         return Answers(as_matrix(booster.predict(X, **self._how)), margins, leaves, classes)
 
     def contributions(self, X: Any) -> Floats | None:

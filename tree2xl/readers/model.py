@@ -93,7 +93,7 @@ def as_matrix(values: Any) -> Floats:
     return values.reshape(len(values), -1)
 
 
-def class_places(predicted: Any, classes: Any) -> Ints | None:
+def places_among(predicted: Any, classes: Any) -> Ints | None:
     places = {label: place for place, label in enumerate(np.asarray(classes).tolist())}
     return np.array([places[label] for label in predicted.tolist()]) if np.ndim(predicted) == 1 else None
 

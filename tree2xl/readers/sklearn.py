@@ -16,7 +16,7 @@ from tree2xl.links import Link
 from tree2xl.options import ModelOptions
 from tree2xl.readers import structure
 from tree2xl.readers.inputs import as_labels, categorical_input, is_missing, label_text, names_in_order
-from tree2xl.readers.model import Model, Native, as_matrix, class_labels, class_places, refuse_options
+from tree2xl.readers.model import Model, Native, as_matrix, class_labels, places_among, refuse_options
 from tree2xl.readers.sklearn_trees import read_decision_tree, read_histogram_tree
 from tree2xl.records.expected import Answers
 from tree2xl.steps import MISSING, REFUSED, Fill, Step
@@ -208,7 +208,7 @@ class _SklearnNative(Native):
             as_matrix(estimator.predict_proba(X))[:, -self._ensemble.outputs :],
             as_matrix(estimator.decision_function(X)) if hasattr(estimator, "decision_function") else None,
             leaves.astype(np.int64),
-            class_places(estimator.predict(X), estimator.classes_),
+            places_among(estimator.predict(X), estimator.classes_),
         )
 
     def _histogram_leaves(self, X: Any) -> Any:

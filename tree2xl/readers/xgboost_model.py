@@ -128,12 +128,14 @@ def _labels(entry: dict[str, Any], version: Version) -> list[Any] | None:
 
 
 def read_model_file(stored: Stored, content: bytes, options: ModelOptions, frame_categories: FrameCategories) -> Model:
-    stops_early = stored.saved_by_wrapper and stored.best_round is not None
+    stops_early = stored.saved_by_wrapper
     model = _read(stored, options, frame_categories, "model file", stops_early)
     if stored.saved_by_classifier:
         model = replace(model, ensemble=_as_classifier(model.ensemble, range(max(2, stored.outputs))))
     booster, why_not = load_booster(content, stored.version, stored.objective, model.ensemble)
-    native = booster and XGBoostNative(booster, None, model.ensemble, model.options)
+    native = booster and XGBoostNative(
+        booster, None, model.ensemble, options.missing, _rounds(stored, options, stops_early)
+    )
     return replace(model, native=native, unchecked=why_not)
 
 
@@ -152,13 +154,17 @@ def read_fitted(fitted: Any, options: ModelOptions, frame_categories: FrameCateg
         if options.missing not in (None, wrapper.missing):
             raise InputError(f"missing is {options.missing}, but this {kind} was made with {wrapper.missing}.")
         options = replace(options, missing=float(wrapper.missing))
-    model = _read(stored, options, frame_categories, kind, stops_early=bool(wrapper) and stored.best_round is not None)
+    model = _read(stored, options, frame_categories, kind, stops_early=bool(wrapper))
     ensemble = model.ensemble
     if wrapper and stored.version >= (3, 2) and any(tree.splits for tree in stored.trees):
         ensemble = replace(ensemble, importances=tuple(wrapper.feature_importances_.tolist()))
     if hasattr(wrapper, "predict_proba"):
         ensemble = _as_classifier(ensemble, fitted.classes_)
-    return replace(model, ensemble=ensemble, native=XGBoostNative(booster, wrapper, ensemble, model.options))
+    return replace(
+        model,
+        ensemble=ensemble,
+        native=XGBoostNative(booster, wrapper, ensemble, options.missing, _rounds(stored, options, bool(wrapper))),
+    )
 
 
 def _as_classifier(ensemble: Ensemble, labels: Any) -> Ensemble:
@@ -179,8 +185,7 @@ def _read(
     per_round = (
         (stored.parallel or options.num_parallel_tree or 1) * stored.outputs // len(stored.trees[0].leaves[0].values)
     )
-    rounds = options.rounds or (stored.best_round if stops_early else None)
-    trees = structure.first_rounds(stored.trees, rounds, per_round)
+    trees = structure.first_rounds(stored.trees, _rounds(stored, options, stops_early), per_round)
 
     names, named = names_in_order(stored.names, stored.feature_count, options, "f")
     categories, codes = given_categories(options), largest_codes(stored.trees)
@@ -210,7 +215,6 @@ def _read(
         stored.objective,
         options=replace(
             options,
-            rounds=rounds,
             categories=categories or None,
             feature_names=names if options.feature_names else None,
         ),
@@ -218,10 +222,14 @@ def _read(
     )
 
 
+def _rounds(stored: Stored, options: ModelOptions, stops_early: bool) -> int | None:
+    return options.rounds or (stored.best_round if stops_early else None)
+
+
 def _rounds_note(stored: Stored, options: ModelOptions, used: int, trained: int, stops_early: bool) -> str:
     if options.rounds:
         return f"The first {used:,} of {counted(trained, 'round')} are used, as asked."
-    if stops_early:
+    if stops_early and stored.best_round is not None:
         return f"Stops at the best round, {used:,} of {trained:,}, as the scikit-learn wrapper's predict does."
     if stored.best_round is not None:
         return f"Every tree is used, as Booster.predict does. To stop at the best round, give --rounds {stored.best_round}."

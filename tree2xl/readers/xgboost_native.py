@@ -8,9 +8,8 @@ import numpy as np
 
 from tree2xl.arrays import Floats
 from tree2xl.ir import Ensemble
-from tree2xl.options import ModelOptions
 from tree2xl.readers.inputs import as_codes
-from tree2xl.readers.model import Native, as_matrix, class_places
+from tree2xl.readers.model import Native, as_matrix, places_among
 from tree2xl.readers.objectives import (
     LOGITRAW_STARTS_FROM_BASE_SCORE,
     QUANTILES_ARE_SORTED,
@@ -56,15 +55,17 @@ def load_booster(content: bytes, version: Version, objective: str, ensemble: Ens
 class XGBoostNative(Native):
     takes_codes = True
 
-    def __init__(self, booster: Any, wrapper: Any, ensemble: Ensemble, options: ModelOptions) -> None:
+    def __init__(
+        self, booster: Any, wrapper: Any, ensemble: Ensemble, missing: float | None, rounds: int | None
+    ) -> None:
         import xgboost
 
         self.name, self.width = f"XGBoost {xgboost.__version__}", len(ensemble.inputs)
         self._booster, self._ensemble = booster, ensemble
-        self._missing = np.nan if options.missing is None else options.missing
-        self._how = {"iteration_range": (0, options.rounds or 0), "validate_features": False}
+        self._missing = np.nan if missing is None else missing
+        self._how = {"iteration_range": (0, rounds or 0), "validate_features": False}
         # The wrapper's own predict is the authority, unless an option overrides what it would do.
-        follows_wrapper = wrapper is not None and options.missing in (None, wrapper.missing)
+        follows_wrapper = wrapper is not None and missing in (None, wrapper.missing)
         self._wrapper = wrapper if follows_wrapper else None
         self._columns: list[int] = list(range(self.width))
 
@@ -101,7 +102,7 @@ class XGBoostNative(Native):
             elif ensemble.classes:
                 if ensemble.classes.has_probabilities:
                     outputs = as_matrix(wrapper.predict_proba(X, **how))[:, -ensemble.outputs :]
-                classes = class_places(wrapper.predict(X, **how), wrapper.classes_)
+                classes = places_among(wrapper.predict(X, **how), wrapper.classes_)
         if outputs.shape != margins.shape:  # multi:softmax gives only the class
             return Answers(None, margins, leaves, outputs[:, 0].astype(int))
         return Answers(outputs, margins, leaves, classes)

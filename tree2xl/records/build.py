@@ -1,6 +1,7 @@
 """Records: a table's values, matched to a model's inputs and read as the model would read them."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +15,7 @@ from tree2xl.options import RecordOptions
 from tree2xl.records.columns import ENCODING_HINT, match_columns, named_columns
 from tree2xl.records.numbers import MISSING_WORDS, decimal_mark, looks_numeric, numbers_of, parse_number
 from tree2xl.records.table import Column, Table
+from tree2xl.records.table_files import tidy
 from tree2xl.steps import UNKNOWN, Rescaling, WholeCode
 
 EMPTY_LABEL = "(empty text)"
@@ -202,14 +204,15 @@ def _codes(table: Table, column: int, source: Input) -> tuple[Floats, dict[int, 
         known[""] = known[EMPTY_LABEL]
     from_text_file = bool(table.lines)
     if from_text_file:
-        known = {label.strip(): code for label, code in known.items()} | known
+        tidied = Counter(map(tidy, known))
+        known = {tidy(label): code for label, code in known.items() if tidied[tidy(label)] == 1} | known
     codes, strangers = np.full(len(table), np.nan), {}
     for row, cell in enumerate(table.columns[column].tolist()):
         if cell is None or cell != cell:
             continue
         text = plain(cell) if isinstance(cell, int | float) else str(cell)
         if from_text_file and text not in known:
-            text = text.strip()
+            text = tidy(text)
         if text in known:
             codes[row] = known[text]
         elif not (from_text_file and text.lower() in MISSING_WORDS):

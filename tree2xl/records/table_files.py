@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections import Counter
@@ -38,9 +39,14 @@ class Vocabulary:
     labels: Collection[str] = ()
 
 
+def tidy(text: str) -> str:
+    """Text without the differences that nobody can see: kinds of space, and ways of composing an accent."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def fold(name: str) -> str:
     """A name without what people vary by accident. LightGBM turns spaces into underscores."""
-    return "_".join(name.casefold().split())
+    return tidy(name).casefold().replace(" ", "_")
 
 
 def read_table(path: Path, vocabulary: Vocabulary, encoding: str | None = None) -> Table:
@@ -144,7 +150,9 @@ def _read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
         delimiter, text = stated[1], "\n" + text[stated.end() :]
     else:
         delimiter = max("\t;,| ", key=lambda candidate: _fit_of(text[: 1 << 20], candidate, vocabulary))
-    reader = _csv_reader(text, delimiter, strict=True)
+    # Spaces after a delimiter are stray, unless they may be part of a label.
+    has_spaced_labels = any(label.startswith(" ") for label in vocabulary.labels)
+    reader = _csv_reader(text, delimiter, strict=True, skipinitialspace=delimiter == " " or not has_spaced_labels)
     try:
         rows = _bounded(((reader.line_num, cells) for cells in reader), name)
     except csv.Error as error:
@@ -156,16 +164,16 @@ def _read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
     return table
 
 
-def _csv_reader(text: str, delimiter: str, strict: bool = False) -> Any:
+def _csv_reader(text: str, delimiter: str, **dialect: Any) -> Any:
     if delimiter == " ":
         text = re.sub(r"(?m) +(?=\r?$)", "", text)
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, **dialect)
 
 
 def _fit_of(text: str, delimiter: str, vocabulary: Vocabulary) -> tuple[int, bool, float]:
     """Rank a delimiter: by the names that it brings out, then by how evenly it cuts the rows."""
     try:
-        rows = [row for row in islice(_csv_reader(text, delimiter), _ROWS_TO_SNIFF) if row]
+        rows = [row for row in islice(_csv_reader(text, delimiter, skipinitialspace=True), _ROWS_TO_SNIFF) if row]
     except csv.Error:
         rows = []
     if not rows:

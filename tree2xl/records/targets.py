@@ -7,8 +7,9 @@ import numpy as np
 
 from tree2xl.arrays import Floats
 from tree2xl.errors import counted, listed, quoted
-from tree2xl.ir import Ensemble, Label, plain
+from tree2xl.ir import Classes, Ensemble, Label, plain
 from tree2xl.records.build import Extra
+from tree2xl.records.numbers import MISSING_WORDS, looks_numeric
 
 
 def target_values(ensemble: Ensemble, targets: Sequence[Extra]) -> tuple[Floats | None, str]:
@@ -21,7 +22,7 @@ def target_values(ensemble: Ensemble, targets: Sequence[Extra]) -> tuple[Floats 
     for target in targets:
         cells: list[Any] = list(target.cells)
         if ensemble.classes:
-            places = {class_key(label): place for place, label in enumerate(ensemble.classes.labels)}
+            places = class_places(ensemble.classes)
             for cell in cells:
                 if cell is not None and class_key(cell) not in places:
                     classes = listed(list(map(plain, ensemble.classes.labels)))
@@ -35,6 +36,15 @@ def target_values(ensemble: Ensemble, targets: Sequence[Extra]) -> tuple[Floats 
         columns.append(np.array(cells, dtype=float))
     values = np.column_stack(columns)
     return (None, "the target is empty") if np.isnan(values).any(axis=1).all() else (values, "")
+
+
+def class_places(classes: Classes) -> dict[str, int]:
+    """By `class_key`. Classes that have only names also answer to the numbers that the library knows them by."""
+    places = {class_key(label): place for place, label in enumerate(classes.labels)}
+    has_only_names = not any(
+        looks_numeric(label) and str(label).lower() not in MISSING_WORDS for label in classes.labels
+    )
+    return places | {str(place): place for place in range(len(classes.labels) * has_only_names)}
 
 
 def class_key(label: Label) -> str:

@@ -78,6 +78,8 @@ class Sheet:
     frozen: str = ""
     gridlines: bool = False
     print_area: Area | None = None
+    numbers_as_text: Area | None = None
+    """Cells that Excel should not flag, since their digits are text on purpose."""
     charts: list[tuple[int, int, Chart]] = field(default_factory=list)
     drop_downs: list[DropDown] = field(default_factory=list)
     highlights: list[Highlight] = field(default_factory=list)

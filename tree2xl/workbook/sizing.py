@@ -1,7 +1,7 @@
 """What a workbook would cost, and the choices that keep it small enough to mail and quick to open."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tree2xl import limits
 from tree2xl.errors import InputError, counted
@@ -16,34 +16,41 @@ LIVE_SHAP_CELLS = 150_000
 LIVE_COUNT_COMPARISONS = 30_000_000
 """Leaves times rows times columns: what the live counts scan after each edit."""
 _PATH_NODES = 600_000
-_CELLS_ON_ONE_SHEET = 12_000_000
-"""Keeps a sheet's XML under the 2 GB past which a zip needs extensions that Excel may reject."""
+_SHEET_XML_BYTES = 1_600_000_000
+"""Keeps a sheet under the 2 GB past which a zip needs extensions that Excel may reject."""
+_BOOK_XML_BYTES = 0.8 * limits.UNZIPPED_BYTES
 
 LayoutName = Literal["sheets", "compact"]
 
 
+class Cost(NamedTuple):
+    """Estimated, from each kind of cell as measured on saved workbooks."""
+
+    fixed: float
+    per_row: float
+
+    def of(self, rows: int) -> float:
+        return self.fixed + rows * self.per_row
+
+    def rows_within(self, limit: float) -> int:
+        return int((limit - self.fixed) // self.per_row)
+
+
 @dataclass(frozen=True)
 class Size:
-    """Estimates, from the cost of each kind of cell as measured on saved workbooks."""
-
-    fixed_bytes: float
-    row_bytes: float
-    fixed_cells: int
-    row_cells: int
-    widest: int
-    """Columns of the widest sheet."""
-
-    def bytes(self, rows: int) -> float:
-        return self.fixed_bytes + rows * self.row_bytes
+    file_bytes: Cost
+    cells: Cost
+    xml_bytes: Cost
+    largest_sheet_bytes: Cost
+    columns: int
 
     @property
     def most_rows(self) -> int:
-        if self.widest > LAST_COLUMN:
-            return 0
-        return min(
+        return (self.columns <= LAST_COLUMN) * min(
             LAST_ROW - 1,
-            (limits.WORKBOOK_CELLS - self.fixed_cells) // self.row_cells,
-            _CELLS_ON_ONE_SHEET // self.widest,
+            self.cells.rows_within(limits.WORKBOOK_CELLS),
+            self.xml_bytes.rows_within(_BOOK_XML_BYTES),
+            self.largest_sheet_bytes.rows_within(_SHEET_XML_BYTES),
         )
 
 
@@ -59,24 +66,29 @@ def row_effort(ensemble: Ensemble) -> tuple[int, int]:
 
 def size_of(ensemble: Ensemble, layout: LayoutName, explain: bool) -> Size:
     tests, steps = row_effort(ensemble)
-    trees, values = len(ensemble.trees), len(ensemble.trees) * ensemble.leaf_width
-    prepared = 3 * len(ensemble.inputs) + sum(len(feature.steps) > 0 for feature in ensemble.features)
-    others = prepared + 2 * len(ensemble.inputs) + 8 * ensemble.outputs + 12
-    fixed_bytes = 60_000.0 + 2_500 * trees + 125 * ensemble.node_count
+    nodes, inputs, trees = ensemble.node_count, len(ensemble.inputs), len(ensemble.trees)
+    values = trees * ensemble.leaf_width
+    prepared = 3 * inputs + sum(len(feature.steps) for feature in ensemble.features) // 2
+    others = prepared + 2 * inputs + 8 * ensemble.outputs + 12
+    fixed_bytes = 60_000.0 + 2_000 * trees + 90 * nodes
     if explain:
-        fixed_bytes += 1_500_000 + (2 + CURVE_POINTS) * 4 * tests + min(90 * ensemble.node_count, 14 * LIVE_SHAP_CELLS)
-    fixed_cells = (11 + ensemble.leaf_width) * ensemble.node_count
+        fixed_bytes += 1_000_000 + CURVE_POINTS * 4 * tests + min(150 * nodes, 20 * LIVE_SHAP_CELLS)
     if layout == "compact":
-        row_bytes = 5.0 * (trees + steps) + 14 * values + 8 * others
-        return Size(
-            fixed_bytes,
-            row_bytes,
-            fixed_cells,
-            trees + steps + values + others,
-            max(prepared + trees + steps, values) + 10,
-        )
-    row_bytes = 3.3 * tests + 18 * trees + 20 * steps + 16 * values + 8 * others
-    return Size(fixed_bytes, row_bytes, fixed_cells, 2 * (trees + values) + steps + others, max(prepared, values) + 10)
+        on_calculation, on_score = 58 * (trees + steps) + 120 * prepared, 125 * values
+        row_bytes, row_cells = 7.0 * (trees + steps) + 14 * values, trees + steps + values
+        row_xml, columns = on_calculation + on_score, max(prepared + trees + steps, values)
+    else:
+        on_calculation, on_score = 120 * prepared, 70 * values
+        row_bytes, row_cells = 2.8 * tests + 14 * trees + 35 * steps + 18 * values, 2 * (trees + values) + steps
+        row_xml, columns = on_calculation + on_score + 36 * tests + 550 * steps + 190 * values, max(prepared, values)
+    return Size(
+        Cost(fixed_bytes, row_bytes + 9 * others),
+        Cost((11 + ensemble.leaf_width) * nodes, row_cells + others),
+        Cost(900 * nodes, row_xml + 50 * others),
+        Cost(0, max(on_calculation, on_score)),
+        # What-if's workings hold a row's inputs, walks and values abreast, in either layout.
+        max(columns, inputs + prepared + trees + steps + values) + 4 * ensemble.outputs + 20,
+    )
 
 
 def choose_layout(ensemble: Ensemble, asked: str, records: int, spare: int, explain: bool) -> tuple[LayoutName, str]:
@@ -86,22 +98,24 @@ def choose_layout(ensemble: Ensemble, asked: str, records: int, spare: int, expl
     rows = records + spare
     names: tuple[LayoutName, ...] = ("sheets", "compact")
     sizes = {name: size_of(ensemble, name, explain) for name in names if asked in ("auto", name)}
-    fitting = [name for name, size in sizes.items() if rows <= size.most_rows and (size.bytes(rows) < 1e9)]
+    fitting = [name for name, size in sizes.items() if rows <= size.most_rows]
     if not fitting:
         name, size = max(sizes.items(), key=lambda each: each[1].most_rows)
-        most = min(size.most_rows, int((1e9 - size.fixed_bytes) / size.row_bytes)) - spare
-        remedy = (
-            f"At most {counted(most, 'record')} would fit; split them over several workbooks."
-            if most > 0
-            else "Use fewer or shallower trees."
-        )
+        remedy = f"It would need {size.columns:,} columns of Excel's {LAST_COLUMN:,}. " * (size.columns > LAST_COLUMN)
+        remedy += "Use fewer or shallower trees."
+        if size.most_rows > spare:
+            remedy = (
+                f"At most {counted(size.most_rows - spare, 'record')} would fit; split them over several workbooks."
+            )
         raise InputError(
-            f"With {counted(records, 'record')}, the {name} layout would take about {size.bytes(rows) / 1e6:,.0f} MB and "
-            f"{size.fixed_cells + rows * size.row_cells:,} cells, {size.widest:,} abreast, which is too large to open. {remedy}"
+            f"With {counted(records, 'record')}, the {name} layout would take about {size.file_bytes.of(rows) / 1e6:,.0f} MB "
+            f"and {size.cells.of(rows):,.0f} cells, which is too large to open. {remedy}"
+            + " The compact layout holds more."
+            * (asked == "sheets")
         )
-    if len(fitting) == 1 or sizes["sheets"].bytes(rows) <= MAILABLE_BYTES:
+    if asked != "auto" or sizes["sheets"].file_bytes.of(rows) <= MAILABLE_BYTES or "compact" not in fitting:
         return fitting[0], ""
-    megabytes = sizes["sheets"].bytes(rows) / 1e6
+    megabytes = sizes["sheets"].file_bytes.of(rows) / 1e6
     return (
         "compact",
         f"The layout is compact, as a calculating sheet for each tree would take about {megabytes:,.0f} MB.",

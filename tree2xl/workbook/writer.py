@@ -85,6 +85,10 @@ class _StreamingWriter(ExcelWriter):
         writer.write()
         worksheet._rels = writer._rels
         top, tail = _EMPTY_ROWS.split(writer.read())
+        if sheet.numbers_as_text and not sheet.charts:
+            # openpyxl cannot write this element, which comes last on a sheet without a drawing.
+            ignored = f'<ignoredErrors><ignoredError sqref="{sheet.numbers_as_text.local}" numberStoredAsText="1"/></ignoredErrors>'
+            tail = tail.replace(b"</worksheet>", f"{ignored}</worksheet>".encode())
         with self._archive.open(worksheet.path[1:], "w") as part:
             # zlib-ng writes the same format as zlib in about half the time.
             part._compressor = zlib_ng.compressobj(_COMPRESSION, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS)
@@ -142,9 +146,8 @@ def _describe(worksheet: Any, sheet: Sheet, highlight_number: Callable[[str, str
         worksheet.print_area = sheet.print_area.local
     if sheet.purpose:
         worksheet.oddHeader.left.text = f"{sheet.name}. {sheet.purpose}"[:240]
-        if not any(drop_down.area.row == drop_down.area.column == 1 for drop_down in sheet.drop_downs):
-            tip = DataValidation(sqref="A1", promptTitle=sheet.name, prompt=sheet.purpose, showInputMessage=True)
-            worksheet.add_data_validation(tip)
+        tip = DataValidation(sqref="A1", promptTitle=sheet.name, prompt=sheet.purpose, showInputMessage=True)
+        worksheet.add_data_validation(tip)
 
     for row, column, chart in sheet.charts:
         worksheet.add_chart(_Placeholder(chart, f"{letters(column)}{row}"))

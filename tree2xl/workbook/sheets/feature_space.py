@@ -122,7 +122,7 @@ def build(contents: Contents) -> Sheet:
     top = sheet.heading(
         f"Tree {number} in the plane of {shortened(names[0], 40)} and {shortened(names[1], 40)}",
         f"Snapshot. Scale: the tree's leaf values{of_output}. Dots are up to {len(rows):,} records; those with either value missing or far out are not drawn.",
-        "Where the tree also splits on other features, several leaves share a rectangle, and its label gives their range.",
+        "Where the tree also splits on other features, several leaves share a rectangle, and its label gives their range. A label such as #3 is its number in the table.",
         *[f"Only the top {MOST_REGIONS} rectangles are cut."] * (len(regions) >= MOST_REGIONS),
     )
     chart = Chart(

@@ -10,17 +10,15 @@ from tree2xl.workbook.results import ResultColumn, ResultColumns
 from tree2xl.workbook.styles import Style
 from tree2xl.workbook.tree_formulas import value_formula, value_results
 
-
-def purpose(contents: Contents) -> str:
-    return (
-        "Live, a row for each row of Data. Read from right to left: each tree's value, their sum, the margin "
-        f"({contents.ensemble.margin_scale[:60]}), then the prediction."
-    )
+PURPOSE = (
+    "Live, a row for each row of Data. Read from right to left: each tree's value, their sum, the margin, "
+    "then the prediction. Summary says what scale the margin is on."
+)
 
 
 def build(contents: Contents) -> Sheet:
     layout, rows, columns = contents.layout, contents.plan.rows, contents.layout.score
-    sheet = Sheet(SCORE, purpose(contents), frozen="C2", gridlines=True)
+    sheet = Sheet(SCORE, PURPOSE, frozen="C2", gridlines=True)
     prepared = prefix(layout.calculation)
     sheet.header(1, 1, "Record", width=9, audited=True)
     sheet.fill(2, 1, rows, prepared + here(layout.first_prepared + RECORD), contents.numbers, styles.CENTRED)

@@ -116,7 +116,7 @@ def _guide(contents: Contents) -> list[tuple[str, str]]:
         (
             "A prediction",
             f"Each of the {counted(len(ensemble.trees), 'tree')} asks yes-or-no questions of a record until it reaches a "
-            f"leaf. The leaves' values are {combined} to give the margin, or score.{to_prediction}",
+            f"leaf. The leaves' values are {combined} to give the margin, or score: here the {ensemble.margin_scale}.{to_prediction}",
         ),
         (
             "Your own records",

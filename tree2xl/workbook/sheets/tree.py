@@ -179,6 +179,7 @@ def _add_splits(sheet: Sheet, contents: Contents, tree: Tree, conditions: list[s
         largest = 0 if width else max((value for value in values if not math.isnan(value)), default=0)
         sheet.header(1, column, header, width or max(11, len(f"{largest:,.2f}") + 2))
         sheet.down(2, column, values, style, audited=stats.get(header, True))
+    sheet.numbers_as_text = Area(sheet.name, 2, first, max(1, len(splits)), len(table))
     sheet.widen(contents.layout.tree_columns.weight - 1, 3)
 
 

@@ -1,0 +1,56 @@
+"""Make the pictures in this folder from the demo workbook. Needs LibreOffice, pdftoppm and Pillow."""
+
+import re
+import subprocess
+import tempfile
+import zipfile
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from tree2xl.checking.engines import convert_with_libreoffice
+from tree2xl.demo import write_demo
+
+AREAS = {
+    "what-if": ("What-if", "$A$1:$J$50"),
+    "tree": ("Tree 0", "$A$1:$Q$10"),
+    "shap": ("SHAP", "$A$1:$B$30"),
+    "ice": ("ICE", "$A$1:$B$26"),
+    "feature-space": ("Feature space", "$A$1:$I$37"),
+}
+
+
+def printing_only(book: Path, target: Path, sheet: str, area: str) -> None:
+    """Copy a workbook with one print area, and its other sheets hidden."""
+    with zipfile.ZipFile(book) as source, zipfile.ZipFile(target, "w") as copy:
+        index = source.read("xl/workbook.xml").decode()
+        place = re.findall(r'<sheet [^>]*name="([^"]+)"', index).index(sheet)
+        name = f'<definedName name="_xlnm.Print_Area" localSheetId="{place}">\'{sheet}\'!{area}</definedName>'
+        index = re.sub("<definedNames>.*</definedNames>", lambda _: f"<definedNames>{name}</definedNames>", index)
+        index = re.sub(
+            "<sheet [^>]*>",
+            lambda tag: tag[0] if f'"{sheet}"' in tag[0] else tag[0].replace("visible", "hidden"),
+            index,
+        )
+        index = index.replace('activeTab="0"', f'activeTab="{place}"')
+        for part in source.namelist():
+            copy.writestr(
+                part,
+                index
+                if part == "xl/workbook.xml"
+                else source.read(part).replace(b'fitToHeight="0"', b'fitToHeight="1"'),
+            )
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = Path(scratch)
+    write_demo(str(folder / "demo.xlsx"))
+    for picture, where in AREAS.items():
+        printing_only(folder / "demo.xlsx", folder / "page.xlsx", *where)
+        convert_with_libreoffice(folder / "page.xlsx", folder / "pdf" / "page.pdf", folder / "profile")
+        subprocess.run(
+            ["pdftoppm", "-r", "170", "-png", "-singlefile", folder / "pdf" / "page.pdf", folder / "page"], check=True
+        )
+        page = Image.open(folder / "page.png").convert("RGB")
+        cropped = ImageOps.expand(page.crop(ImageOps.invert(page).getbbox()), 12, "white")
+        cropped.quantize(256, dither=Image.Dither.NONE).save(Path(__file__).parent / f"{picture}.png", optimize=True)
