@@ -109,9 +109,7 @@ class Case:
 
     def frame(self):
         labelled = {name: str for name, labels in self.facts["categories"].items() if isinstance(labels[0], str)}
-        return pd.read_csv(
-            self.rows, dtype=labelled, keep_default_na=False, na_values=[""], float_precision="round_trip"
-        )
+        return pd.read_csv(self.rows, dtype=labelled, keep_default_na=False, na_values=[""])
 
     def wanted(self, kind):
         return self.expected.filter(regex=f"^{kind}_").to_numpy()

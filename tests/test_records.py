@@ -24,7 +24,8 @@ RAW = [[1.5, 1, 2], [1234.25, 0, 1], [np.nan, 1, 0], [-0.125, 0, np.nan], [7, 1,
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
 SEMICOLONS = FRAME.to_csv(index=False, sep=";", decimal=",", lineterminator="\n")
 DUMP = [
-    "0:[größe<2.5] yes=1,no=2,missing=1\n1:[is new<0.5] yes=3,no=4,missing=3\n2:[city:{1}] yes=6,no=5,missing=5\n3:leaf=1\n4:leaf=2\n5:leaf=3\n6:leaf=4\n"
+    "0:[größe<2.5] yes=1,no=2,missing=1\n1:[is new<0.5] yes=3,no=4,missing=3\n2:[city:{1}] "
+    "yes=6,no=5,missing=5\n3:leaf=1\n4:leaf=2\n5:leaf=3\n6:leaf=4\n"
 ]
 OPTIONS = {"categories": {"city": list(FRAME.city.cat.categories)}, "feature_names": list(FRAME)}
 UNNAMED = ["0:[f0<2.5] yes=1,no=2,missing=1\n1:[f1<0.5] yes=3,no=4,missing=3\n2:leaf=3\n3:leaf=1\n4:leaf=2\n"]

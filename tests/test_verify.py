@@ -121,6 +121,7 @@ def honest_edits(book):
     book["Data"]["A2"], book["Data"]["B3"], book["Data"]["A25"], book["Data"]["C4"] = 0.9, None, 0.1, "n/a"
     book["What-if"]["B5"], book["What-if"]["B17"] = 4, 0.4
     book["Score"]["B2"].number_format = "0%"
+    book["Data"]["D5"].number_format = "yyyy-mm-dd"
     book["Tree 0"].column_dimensions["C"].width = 50
     book["Summary"]["D2"] = "Reviewed"
     book.create_sheet("Mine")["A1"] = "=SUM(Score!B2:B9)"
@@ -130,7 +131,7 @@ def test_honest_edits_pass(returned, engine):
     edit(returned, honest_edits)
     report = tree2xl.verify(returned, CASE.model, engine=engine)
     assert report.verified and report.records == 21 and report.records_recalculated == 20
-    assert "1 record with a value that the model does not take" in str(report)
+    assert "1 record left unchecked" in str(report)
 
 
 def test_a_file_saved_again_by_libreoffice_passes(returned, libreoffice, tmp_path):

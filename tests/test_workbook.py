@@ -239,7 +239,8 @@ def test_true_and_false_as_inputs_and_classes(engine, book):
 
 def chain(depth):
     lines = [
-        f"{2 * level}:[x<{level}.5] yes={2 * level + 1},no={2 * level + 2},missing={2 * level + 1}\n{2 * level + 1}:leaf={level}"
+        f"{2 * level}:[x<{level}.5] "
+        f"yes={2 * level + 1},no={2 * level + 2},missing={2 * level + 1}\n{2 * level + 1}:leaf={level}"
         for level in range(depth)
     ]
     return ["\n".join([*lines, f"{2 * depth}:leaf={depth}\n"])]

@@ -73,22 +73,22 @@ def differences(forest: Forest, scores: Scores, found: Answers, wanted: Answers)
         unequal = found.leaves != wanted.leaves
         for record in np.flatnonzero(unequal.any(axis=1)).tolist():
             tree = int(unequal[record].argmax())
-            ours, theirs = (plain(float(answers.leaves[record, tree])) for answers in (found, wanted))  # type: ignore[index]
+            ours, theirs = (plain(float(leaves[record, tree])) for leaves in (found.leaves, wanted.leaves))
             first[record] = Difference(record, f"the leaf in tree {tree}", ours, theirs, tree)
-    for name, ours_, theirs_, tolerance in (
+    for name, our_values, their_values, tolerance in (
         (ensemble.prediction_scale, found.outputs, wanted.outputs, on_outputs + wanted.output_rounding),
         ("margin", found.margins, wanted.margins, on_margins + wanted.margin_rounding),
     ):
-        if ours_ is not None and theirs_ is not None:
-            for record, output in np.argwhere(~(np.abs(ours_ - theirs_) <= tolerance)).tolist():
+        if our_values is not None and their_values is not None:
+            for record, output in np.argwhere(~(np.abs(our_values - their_values) <= tolerance)).tolist():
                 what = f"the {name}" + (f" of {ensemble.output_names[output]}" if ensemble.outputs > 1 else "")
-                values = (f"{each[record, output]:.9g}" for each in (ours_, theirs_))
-                first.setdefault(record, Difference(record, what, *values))  # type: ignore[arg-type]
+                ours, theirs = (f"{each[record, output]:.9g}" for each in (our_values, their_values))
+                first.setdefault(record, Difference(record, what, ours, theirs))
     if found.classes is not None and wanted.classes is not None and ensemble.classes:
         # An exact tie follows the library's rule; one that rounding made or broke can go either way.
         is_exact = near_ties(ensemble, scores.margins, np.zeros_like(on_margins))
-        theirs_ = wanted.outputs if wanted.margins is None and not ensemble.links else wanted.margins
-        is_exact &= theirs_ is not None and near_ties(ensemble, theirs_, np.zeros_like(on_margins))
+        their_values = wanted.outputs if wanted.margins is None and not ensemble.links else wanted.margins
+        is_exact &= their_values is not None and near_ties(ensemble, their_values, np.zeros_like(on_margins))
         if found.margins is not None:
             is_exact &= near_ties(ensemble, found.margins, np.zeros_like(on_margins))
         excused = near_ties(ensemble, scores.margins, on_margins) & ~is_exact

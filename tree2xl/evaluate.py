@@ -33,7 +33,8 @@ class Scores:
     classes: Ints | None
 
     def rows(self, rows: Ints | slice) -> "Scores":
-        return Scores(*(None if values is None else values[rows] for values in vars(self).values()))  # type: ignore[arg-type]
+        classes = None if self.classes is None else self.classes[rows]
+        return Scores(self.nodes[rows], self.leaf_sums[rows], self.margins[rows], self.outputs[rows], classes)
 
 
 class Forest:
@@ -116,9 +117,9 @@ class Forest:
         bounds = self.last_left[nodes]
         left = values <= bounds
         if self._has_sets:
-            nodes_, values_ = np.broadcast_arrays(nodes, values)
-            asked = np.isnan(bounds) & (values_ >= 0) & (values_ < _CODES_PER_NODE)
-            keys = nodes_[asked].astype(np.int64) * _CODES_PER_NODE + values_[asked].astype(np.int64)
+            every_node, every_value = np.broadcast_arrays(nodes, values)
+            asked = np.isnan(bounds) & (every_value >= 0) & (every_value < _CODES_PER_NODE)
+            keys = every_node[asked].astype(np.int64) * _CODES_PER_NODE + every_value[asked].astype(np.int64)
             if len(self._listed):
                 left[asked] = self._listed.take(np.searchsorted(self._listed, keys), mode="clip") == keys
         return ~(left | (np.isnan(values) & self.missing_left[nodes]))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from posixpath import normpath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 from xml.etree import ElementTree
 
 from openpyxl.utils import column_index_from_string
@@ -134,16 +134,16 @@ def _text(item: ElementTree.Element) -> str:
 
 def _elements(part: IO[bytes], tag: str) -> Iterator[ElementTree.Element]:
     """Stream the elements with one tag, freeing each after use."""
-    parser: ElementTree.XMLPullParser = ElementTree.XMLPullParser()
+    parser: Any = ElementTree.XMLPullParser()
     unbroken = 0
     while chunk := part.read(1 << 16):
         unbroken += len(chunk)
         limits.at_most(unbroken, _LONGEST_STRETCH_WITHOUT_A_ROW, "Bytes in one row of a workbook", "It is damaged.")
         parser.feed(chunk)
-        for _, element in parser.read_events():  # type: ignore[misc]
-            if element.tag == tag:  # type: ignore[union-attr]
-                yield element  # type: ignore[misc]
-                element.clear()  # type: ignore[union-attr]
+        for _, element in parser.read_events():
+            if element.tag == tag:
+                yield element
+                element.clear()
                 unbroken = 0
     parser.close()
 

@@ -124,7 +124,10 @@ class _SheetAudit:
         found, wanted = _moved(formula, row, run.column) if is_shared else formula.text, wanted.replace(ROW, str(row))
         if found != wanted and normalised(found) != normalised(wanted):
             start = max(0, next((at for at, (one, other) in enumerate(zip(found, wanted)) if one != other), 0) - 20)
-            return f"has another formula: {'...' if start else '='}{_brief(found[start:])}, not {'...' if start else '='}{_brief(wanted[start:])}"
+            return (
+                f"has another formula: {'...' if start else '='}{_brief(found[start:])}, "
+                f"not {'...' if start else '='}{_brief(wanted[start:])}"
+            )
         if is_shared and isinstance(run.formula, str):
             self._sound_masters[formula] = run
         return ""

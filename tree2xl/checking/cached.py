@@ -54,7 +54,10 @@ def stale_values(
                 ]
                 if stale:
                     cell = f"{letters(stale[0])}{row}"
-                    message = f"{sheet}!{cell} shows {saved[stale[0]]} until it is recalculated, but its formula gives {now[stale[0]]}."
+                    message = (
+                        f"{sheet}!{cell} shows {saved[stale[0]]} until it is recalculated, "
+                        f"but its formula gives {now[stale[0]]}."
+                    )
                     yield Problem(message, sheet, cell)
                     break
 

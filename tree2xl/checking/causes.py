@@ -16,7 +16,10 @@ def likely_cause(model: Model, forest: Forest, records: Records, mismatched: lis
     table, rows = records.table, np.array(mismatched) - 1
     is_rescaled = any(isinstance(step, Rescaling) for feature in forest.ensemble.features for step in feature.steps)
     if is_rescaled and table and any(column.dtype == np.float32 for column in table.columns):
-        return "X has float32 columns, which scikit-learn rescales in float32, and a spreadsheet cannot. Fit and convert with float64."
+        return (
+            "X has float32 columns, which scikit-learn rescales in float32, and a spreadsheet cannot. "
+            "Fit and convert with float64."
+        )
     if not from_file:
         return ""
     if model.kind != "dump":

@@ -49,6 +49,7 @@ class Embedded:
         try:
             config = formualizer.WorkbookConfig(enable_changelog=False)
             self._book = formualizer.Workbook.load_path(str(path), config=config, load_limits=unlimited)
+            self._book.set_temporal_egress("serial")  # A number that someone formatted as a date is still a number.
         except Exception as error:  # formualizer's errors share no root
             raise InputError(
                 f"The embedded engine cannot load the workbook: {error}. Try --engine libreoffice."

@@ -8,7 +8,8 @@ import numpy as np
 
 from tree2xl.arrays import Flags, Floats, Ints
 from tree2xl.evaluate import Forest
-from tree2xl.explain.conditions import Condition, Conditions, Edge, shortest_between
+from tree2xl.explain.conditions import Conditions, shortest_between
+from tree2xl.explain.domains import Condition, Edge
 from tree2xl.ir import Bound, Split
 from tree2xl.limits import MAGNITUDE
 

@@ -8,7 +8,7 @@ from typing import Any
 from tree2xl.errors import counted
 
 _SHOWN_PROBLEMS = 12
-_SHOWN_RECORDS = 200
+_SHOWN_RECORDS = 100
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,12 @@ class Coverage:
     reachable_leaves: int = 0
     branches: int = 0
     reachable_branches: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"{self.leaves:,} of {self.reachable_leaves:,} leaves, {self.branches:,} of "
+            f"{self.reachable_branches:,} branches"
+        )
 
 
 @dataclass
@@ -82,42 +88,32 @@ class Report:
         return json.dumps(self.to_dict(), indent=2)
 
     def _lines(self) -> list[tuple[str, str]]:
-        coverage, size = self.coverage, f", {self.megabytes:,.1f} MB" * bool(self.megabytes)
+        size = f", {self.megabytes:,.1f} MB" if self.megabytes else ""
         lines = [("Model", self.model), ("Workbook", f"{counted(self.records, 'record')}, {self.layout} layout{size}")]
         if self.records_compared:
             lines.append(("Compared", f"{counted(self.records_compared, 'record')} with {self.oracle}"))
         if self.cells_audited:
             lines.append(("Audited", f"{counted(self.cells_audited, 'cell')} against the model"))
         if self.engine:
-            gap = (
-                ""
-                if self.largest_difference is None
-                else f"; largest difference {self.largest_difference:.1e}, within rounding"
-            )
-            lines.append(
-                (
-                    "Recalculated",
-                    f"{counted(self.records_recalculated, 'record')} and {self.made_up_records:,} made-up ones, in {self.engine}{gap}",
-                )
-            )
-            lines.append(
-                (
-                    "Coverage",
-                    f"{coverage.leaves:,} of {coverage.reachable_leaves:,} leaves, {coverage.branches:,} of {coverage.reachable_branches:,} branches",
-                )
-            )
-        lines += [("Not checked", self.unchecked)] * bool(self.unchecked and self.ok)
-        lines += [("Missing", self.lacking)] * bool(self.lacking)
+            lines += [("Recalculated", self._recalculated()), ("Coverage", str(self.coverage))]
+        lines += [("Not checked", self.unchecked if self.ok else ""), ("Missing", self.lacking)]
         lines += [("Problem", problem.message) for problem in self.problems[:_SHOWN_PROBLEMS]]
         if len(self.problems) > _SHOWN_PROBLEMS:
             lines.append(("Problem", f"and {len(self.problems) - _SHOWN_PROBLEMS:,} more"))
-        if len(self.mismatched_records) > 1:
-            numbers = ", ".join(map(str, self.mismatched_records[:_SHOWN_RECORDS])) + ", ..." * (
-                len(self.mismatched_records) > _SHOWN_RECORDS
-            )
-            lines.append(("Records", f"{len(self.mismatched_records):,} differ: {numbers}"))
-        lines += [("Likely cause", self.likely_cause)] * bool(self.likely_cause)
-        return lines + [("Note", note) for note in self.notes]
+        if (count := len(self.mismatched_records)) > 1:
+            numbers = ", ".join(map(str, self.mismatched_records[:_SHOWN_RECORDS]))
+            lines.append(("Records", f"{count:,} differ: {numbers}{', ...' if count > _SHOWN_RECORDS else ''}"))
+        lines += [("Likely cause", self.likely_cause), *(("Note", note) for note in self.notes)]
+        return [(title, text) for title, text in lines if text]
+
+    def _recalculated(self) -> str:
+        text = (
+            f"{counted(self.records_recalculated, 'record')} and {self.made_up_records:,} made-up ones, "
+            f"in {self.engine}"
+        )
+        if self.largest_difference is None:
+            return text
+        return f"{text}; largest difference {self.largest_difference:.1e}, within rounding"
 
     def _headline(self) -> str:
         against = f" against {self.oracle}" if self.verified else ""

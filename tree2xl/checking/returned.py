@@ -15,8 +15,9 @@ from tree2xl.readers.xgboost_native import XGBoostNative
 from tree2xl.records.build import rearranged
 from tree2xl.workbook.layout import DATA, SETTINGS, Layout
 from tree2xl.workbook.plan import FORMAT_VERSION, Plan
-from tree2xl.xlsx import SavedBook
+from tree2xl.xlsx import CellError, SavedBook
 
+_UNCALCULATED = CellError("#N/A")
 _FOR_ANY_MODEL = ("rounds", "missing", "categories", "feature_names", "classes", "offset", "exposure")
 
 
@@ -98,7 +99,11 @@ def read_records(book: SavedBook, layout: Layout) -> tuple[Floats, Flags, int]:
     cells: list[list[Any]] = [[None] * width for _ in range(rows)]
     beyond = 0
     for row, stored in book.rows(DATA):
-        values = [stored[column][0] if column in stored else None for column in range(1, width + 1)]
+        # Someone's formula that was saved without a value is of no use as a record.
+        known = {
+            column: _UNCALCULATED if formula and value is None else value for column, (value, formula) in stored.items()
+        }
+        values = [known.get(column) for column in range(1, width + 1)]
         if 2 <= row <= rows + 1:
             cells[row - 2] = values
         elif row > 1:

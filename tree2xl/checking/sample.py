@@ -23,7 +23,7 @@ _ROW_START = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>')
 
 
 def rows_to_recalculate(layout: Layout, used: Ints, seed: int = 0) -> Ints:
-    """Places among the rows: all; or the first ones, the last, the first spare one, and a seeded sample of those in use.
+    """Places among the rows: all; or the first ones, the last, one spare, and a seeded sample of those in use.
 
     Made-up records are typed into the first ones, since each separate entry costs an engine much time.
     """

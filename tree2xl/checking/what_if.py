@@ -75,7 +75,10 @@ class WhatIfTrial:
                 allowed = _SHAP_ROUNDING * (tolerance + ensemble.sum_epsilon * np.abs(expected).max())
                 for index in np.flatnonzero(~(np.abs(found - expected) <= allowed))[:1]:
                     yield Problem(
-                        f"{WHAT_IF}: the contribution of {ensemble.inputs[index].name!r} is {found[index]:.9g}, but should be {expected[index]:.9g}.",
+                        (
+                            f"{WHAT_IF}: the contribution of {ensemble.inputs[index].name!r} is "
+                            f"{found[index]:.9g}, but should be {expected[index]:.9g}."
+                        ),
                         WHAT_IF,
                         cells.contributions.cell(int(index)).local,
                     )

@@ -3,15 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from tree2xl.arrays import Flags, Floats
+from tree2xl.explain.domains import HIGHEST, LOWEST, Condition, Domain, Edge, Special
+from tree2xl.explain.wording import in_words
 from tree2xl.ir import BEYOND_ANY_INPUT, SINGLE_EPSILON, Bound, Ensemble, Feature, Input, Split, Tree, plain
 from tree2xl.steps import (
-    UNKNOWN,
     Equals,
     IsMissing,
     Log,
@@ -23,69 +22,7 @@ from tree2xl.steps import (
     last_raw_at_most,
 )
 
-_BLANK = 1
 _LOSES_ORDER = Recode | Equals | IsMissing | WholeCode
-_NO_CATEGORY = 987654321.25
-
-
-class Edge(NamedTuple):
-    """A cut on a raw input. People read its low side as `<= readable` if `inclusive`, otherwise `< readable`."""
-
-    last_low: float
-    readable: float
-    inclusive: bool
-
-
-LOWEST, HIGHEST = Edge(-math.inf, -math.inf, True), Edge(math.inf, math.inf, True)
-
-
-class Condition(NamedTuple):
-    """Ordinary values above `low` and up to `high`, and those special values whose bits are set."""
-
-    input: int
-    low: Edge
-    high: Edge
-    specials: int
-
-    def __and__(self, other: "Condition") -> "Condition":
-        return Condition(
-            self.input, max(self.low, other.low), min(self.high, other.high), self.specials & other.specials
-        )
-
-    @property
-    def has_ordinary(self) -> bool:
-        return self.low.last_low < self.high.last_low
-
-
-class Special(NamedTuple):
-    """Raw values that do not follow the order of numbers: blank, a category, or a marker such as -999."""
-
-    low: float
-    high: float
-    value: float
-    name: str
-
-
-@dataclass
-class Domain:
-    """An input's values, as the model tells them apart."""
-
-    source: Input
-    specials: list[Special]
-    """Blank comes first."""
-    is_ordered: bool
-    accepted: int = 0
-    """The specials that the model does not refuse."""
-    accepts_ordinary: bool = True
-
-    @property
-    def ordinary_value(self) -> float:
-        return UNKNOWN if self.source.labels else _NO_CATEGORY
-
-    @property
-    def categories(self) -> list[int]:
-        """Places among the specials of the accepted values other than blank."""
-        return [place for place in range(1, len(self.specials)) if self.accepted >> place & 1]
 
 
 def shortest_between(low: float, high: float) -> float:
@@ -254,9 +191,7 @@ class Conditions:
     def words(self, condition: Condition) -> str:
         words = self._words.get(condition)
         if words is None:
-            domain = self.domains[condition.input]
-            describe = _range_words if domain.is_ordered and condition.has_ordinary else _category_words
-            words = self._words[condition] = describe(condition, domain)
+            words = self._words[condition] = in_words(condition, self.domains[condition.input])
         return words
 
 
@@ -265,43 +200,3 @@ def _ordered_length(feature: Feature) -> int:
     return next(
         (place + 1 for place, step in enumerate(feature.steps) if isinstance(step, _LOSES_ORDER)), len(feature.steps)
     )
-
-
-def interval_words(name: str, low: Edge, high: Edge) -> str:
-    below = "" if high is HIGHEST else f" {'≤' if high.inclusive else '<'} {plain(high.readable)}"
-    if low is LOWEST:
-        return name + (below or " is any number")
-    if below:
-        return f"{plain(low.readable)} {'<' if low.inclusive else '≤'} {name}{below}"
-    return f"{name} {'>' if low.inclusive else '≥'} {plain(low.readable)}"
-
-
-def _range_words(condition: Condition, domain: Domain) -> str:
-    words = interval_words(domain.source.name, condition.low, condition.high)
-    besides = ""
-    for place in domain.categories if len(domain.specials) > 1 else ():
-        special, is_allowed = domain.specials[place], condition.specials >> place & 1
-        if is_allowed and not condition.low.last_low < special.low <= special.high <= condition.high.last_low:
-            besides += f" or {special.name}"
-        elif not is_allowed and special.high > condition.low.last_low and special.low <= condition.high.last_low:
-            words += f" (not {special.name})"
-    return words + besides + " or blank" * (condition.specials & _BLANK)
-
-
-def _category_words(condition: Condition, domain: Domain) -> str:
-    def either(names: list[str]) -> str:
-        return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-    name, places = domain.source.name, domain.categories
-    allowed = [domain.specials[place].name for place in places if condition.specials >> place & 1]
-    others = [domain.specials[place].name for place in places if not condition.specials >> place & 1]
-    blank_allowed, blank_accepted = condition.specials & _BLANK, domain.accepted & _BLANK
-    unseen_allowed = condition.has_ordinary and domain.accepts_ordinary
-    if unseen_allowed or (not domain.accepts_ordinary and len(others) + 1 < len(allowed)):
-        if not others:
-            return f"{name} is anything" if blank_allowed or not blank_accepted else f"{name} is not blank"
-        others += ["blank"] * (blank_accepted - blank_allowed)
-        negation = f"not {others[0]}" if len(others) == 1 else f"none of {', '.join(others)}"
-        return f"{name} is {'blank or ' * blank_allowed}{negation}"
-    allowed += ["blank"] * blank_allowed
-    return f"{name} is {either(allowed)}" if allowed else f"{name}: no value gets here"

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tree2xl.arrays import Floats, Ints
 from tree2xl.evaluate import Forest, blocks
-from tree2xl.explain.conditions import Domain
+from tree2xl.explain.domains import Domain
 from tree2xl.links import apply_links
 from tree2xl.steps import apply_steps
 

@@ -4,7 +4,8 @@ import heapq
 from dataclasses import dataclass
 from itertools import count
 
-from tree2xl.explain.conditions import HIGHEST, LOWEST, Condition, Conditions, Domain, Edge
+from tree2xl.explain.conditions import Conditions
+from tree2xl.explain.domains import HIGHEST, LOWEST, Condition, Domain, Edge
 from tree2xl.ir import Split, Tree
 
 MOST_REGIONS = 200

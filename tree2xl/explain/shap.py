@@ -129,7 +129,7 @@ class TreeShap:
             yield Workings(met[:, 0], down, up, np.einsum("nqr,nqr->nr", up, slope))
 
     def path_contributions(self, raw: Floats) -> Floats:
-        """Each split on a record's path credits its input with the change in the mean. They add up as SHAP values do."""
+        """Each split on a record's path credits its input with the change in the mean. Shaped as `values`."""
         forest, ensemble = self.forest, self.forest.ensemble
         totals = np.zeros((*raw.shape, ensemble.outputs))
         nodes = forest.route(forest.prepare(raw)).ravel()

@@ -37,7 +37,9 @@ def infer(
     dump: Dump, read: Reading, options: ModelOptions, raw: Floats, expected: Expected
 ) -> tuple[ModelOptions, str]:
     """The one reading of the dump that gives every expected value, and a sentence that says what was inferred."""
-    unknown = dump.lacking(options) + ["--indicators"] * (options.indicators is None and dump.has_ambiguous_indicators)
+    unknown = dump.lacking(options) + (
+        ["--indicators"] if options.indicators is None and dump.has_ambiguous_indicators else []
+    )
     remedy = f"Give {' and '.join(unknown)}. Or: {USE_THE_MODEL}"
     if len(raw) < SOLVED_FROM + CONFIRMED_BY:
         raise InputError(

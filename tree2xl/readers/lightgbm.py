@@ -151,7 +151,7 @@ def _classes(objective: str, outputs: int) -> Classes | None:
 
 
 def _labels(tail: str, header: dict[str, str], names: list[str], known: FrameCategories) -> dict[int, list[Any]]:
-    """By feature. LightGBM stores the labels of pandas categorical columns in order, but not which columns they were."""
+    """By feature. LightGBM stores the labels of pandas categorical columns in order, but not whose they are."""
     found = re.search(r"^pandas_categorical:(.*)$", tail, re.MULTILINE)
     stored = (found and json.loads(found[1])) or []
     by_name = {name.replace(" ", "_"): labels for name, labels in known.items()}

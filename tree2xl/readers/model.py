@@ -123,8 +123,9 @@ def with_shared_options(model: Model) -> Model:
     """Apply the options that mean the same for every library."""
     ensemble, options = model.ensemble, model.options
     if options.classes is not None:
-        ensemble = replace(ensemble, classes=_renamed(ensemble.classes, class_labels(options.classes)))
-        options = replace(options, classes=list(ensemble.classes.labels))  # type: ignore[union-attr]
+        labels = class_labels(options.classes)
+        ensemble = replace(ensemble, classes=_renamed(ensemble.classes, labels))
+        options = replace(options, classes=list(labels))
     if name := options.offset or options.exposure:
         ensemble = _with_offset(ensemble, name, take_log=bool(options.exposure))
     return replace(model, ensemble=ensemble, options=options)

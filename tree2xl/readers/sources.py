@@ -68,7 +68,8 @@ def _file_reader(content: bytes, name: str, trust_pickle: bool) -> Read | Dump:
     if content.startswith((b"binf", b"bs64", b"CONFIG-offset:")) or _OLD_BINARY_OBJECTIVE.search(content[:300]):
         raise InputError(
             f"{name} is not a dump: it is XGBoost's old binary model format, which XGBoost no longer reads. With "
-            f"XGBoost 3.0 or older, run xgboost.Booster(model_file={name!r}).save_model('model.json'), and convert that."
+            f"XGBoost 3.0 or older, run xgboost.Booster(model_file={name!r}).save_model('model.json'), "
+            f"and convert that."
         )
     if content.startswith(_PICKLE_OR_COMPRESSED) or _OLD_PICKLE.match(content):
         return partial(_read_object, _unpickle(content, name, trust_pickle))

@@ -232,7 +232,10 @@ def _rounds_note(stored: Stored, options: ModelOptions, used: int, trained: int,
     if stops_early and stored.best_round is not None:
         return f"Stops at the best round, {used:,} of {trained:,}, as the scikit-learn wrapper's predict does."
     if stored.best_round is not None:
-        return f"Every tree is used, as Booster.predict does. To stop at the best round, give --rounds {stored.best_round}."
+        return (
+            f"Every tree is used, as Booster.predict does. To stop at the best round, "
+            f"give --rounds {stored.best_round}."
+        )
     return "Every tree is used."
 
 

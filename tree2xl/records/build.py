@@ -13,21 +13,14 @@ from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
 from tree2xl.ir import Ensemble, Input, Label, plain
 from tree2xl.options import RecordOptions
 from tree2xl.records.columns import ENCODING_HINT, match_columns, named_columns
-from tree2xl.records.numbers import MISSING_WORDS, decimal_mark, looks_numeric, numbers_of, parse_number
-from tree2xl.records.table import Column, Table
-from tree2xl.records.table_files import tidy
+from tree2xl.records.extras import Extra, extra_cells
+from tree2xl.records.numbers import MISSING_WORDS, decimal_mark, numbers_of
+from tree2xl.records.rows import tidy
+from tree2xl.records.table import Table
 from tree2xl.steps import UNKNOWN, Rescaling, WholeCode
 
 EMPTY_LABEL = "(empty text)"
 """Stands for the label "", since an empty cell means missing."""
-
-
-@dataclass(frozen=True)
-class Extra:
-    """A column that travels with the records but is not an input."""
-
-    name: str
-    cells: list[Label | None]
 
 
 @dataclass(frozen=True)
@@ -139,7 +132,7 @@ def _settle_empty_rows(
         ]
         has_id = any(column in marks or len(set(table.columns[column][~empty])) == (~empty).sum() for column in filled)
         keep = bool(empty.all() or (blank[~empty][:, columns].any() and not has_id))
-    rows = ", ".join(map(str, np.array(table.lines)[empty][:8])) + ", ..." * bool(empty.sum() > 8)
+    rows = ", ".join(map(str, np.array(table.lines)[empty][:8])) + (", ..." if empty.sum() > 8 else "")
     outcome = "scored with every value missing" if keep else "skipped"
     table.notes.append(
         f"{table.source}: {counted(int(empty.sum()), 'empty row')} {outcome} (row {rows}). "
@@ -231,31 +224,3 @@ def _codes(table: Table, column: int, source: Input) -> tuple[Floats, dict[int, 
             f"{listed(texts, 4)}.{did_you_mean(texts[0], source.labels)}"
         )
     return codes, strangers
-
-
-def extra_cells(cells: Column, decimal: str, is_target: bool) -> list[Label | None]:
-    """A column's cells, as numbers if all of them are numbers and nothing is lost. An id such as 007 stays text."""
-    if cells.dtype == np.float32:
-        cells = short_singles(cells)
-    values = [None if cell is None or cell != cell else cell for cell in cells.tolist()]
-    texts = [cell for cell in values if isinstance(cell, str)]
-    if texts and all(map(looks_numeric, texts)):
-        parsed = {text: parse_number(text, decimal) for text in texts}
-        if all(
-            number is not None and not math.isinf(number) and (is_target or _spells(text, number, decimal))
-            for text, number in parsed.items()
-        ):
-            numbers = [parsed[cell] if isinstance(cell, str) else cell for cell in values]
-            values = [None if number != number else number for number in numbers]
-    return [
-        cell if cell is None or isinstance(cell, str | bool) or _fits_a_cell(cell) else str(cell) for cell in values
-    ]
-
-
-def _spells(text: str, number: float, decimal: str) -> bool:
-    written = text.strip().replace(decimal, ".")
-    return abs(number) < 1e15 and (written.rstrip("0").rstrip(".") if "." in written else written) == plain(number)
-
-
-def _fits_a_cell(value: Any) -> bool:
-    return (isinstance(value, float) and math.isfinite(value)) or (isinstance(value, int) and abs(value) < 10**15)

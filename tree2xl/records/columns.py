@@ -8,8 +8,8 @@ import numpy as np
 from tree2xl.errors import InputError, did_you_mean, listed, quoted
 from tree2xl.ir import Ensemble
 from tree2xl.options import as_list
+from tree2xl.records.rows import fold
 from tree2xl.records.table import Table
-from tree2xl.records.table_files import fold
 
 _INDEX_NAME = re.compile(r"|unnamed: ?0|index|\.\.\.1", re.IGNORECASE)
 ENCODING_HINT = " If letters look wrong, name the file's encoding with --encoding."

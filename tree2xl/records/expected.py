@@ -12,8 +12,9 @@ import pandas as pd
 from tree2xl.arrays import Floats, Ints
 from tree2xl.errors import InputError, listed
 from tree2xl.records.numbers import decimal_mark, numbers_of
+from tree2xl.records.rows import Vocabulary, fold
 from tree2xl.records.table import Table, table_from_object
-from tree2xl.records.table_files import Vocabulary, fold, read_table
+from tree2xl.records.table_files import read_table
 
 _ROLES = {
     "outputs": re.compile(r"(pred|prediction|predictions|predicted|prob|proba|probability)(_?\d+)?"),

@@ -11,9 +11,11 @@ import pandas as pd
 from tree2xl.errors import InputError, counted
 from tree2xl.ir import Ensemble
 from tree2xl.options import RecordOptions, as_list
-from tree2xl.records.build import Extra, Records, build_records, extra_cells, no_records
+from tree2xl.records.build import Records, build_records, no_records
+from tree2xl.records.extras import Extra, extra_cells
+from tree2xl.records.rows import Vocabulary
 from tree2xl.records.table import Table, column_of
-from tree2xl.records.table_files import Vocabulary, read_table
+from tree2xl.records.table_files import read_table
 
 
 def table_in_file(path: str | PathLike[str], ensemble: Ensemble, options: RecordOptions) -> Table:

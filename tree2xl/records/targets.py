@@ -8,7 +8,7 @@ import numpy as np
 from tree2xl.arrays import Floats
 from tree2xl.errors import counted, listed, quoted
 from tree2xl.ir import Classes, Ensemble, Label, plain
-from tree2xl.records.build import Extra
+from tree2xl.records.extras import Extra
 from tree2xl.records.numbers import MISSING_WORDS, looks_numeric
 
 

@@ -90,17 +90,26 @@ def _line(colour: str | None, points: float = 0.75) -> str:
 
 
 def _font(size: int, bold: bool = False, one_line: bool = False) -> str:
-    wrap = ' wrap="none"' * one_line
+    wrap = ' wrap="none"' if one_line else ""
     properties = f'<a:defRPr sz="{size * 100}" b="{bold:d}">{_fill(_INK)}</a:defRPr>'
-    return f'<c:txPr><a:bodyPr{wrap}/><a:lstStyle/><a:p><a:pPr>{properties}</a:pPr><a:endParaRPr lang="en-US"/></a:p></c:txPr>'
+    return (
+        f'<c:txPr><a:bodyPr{wrap}/><a:lstStyle/><a:p><a:pPr>{properties}</a:pPr><a:endParaRPr lang="en-US"/>'
+        f"</a:p></c:txPr>"
+    )
 
 
 def _title(text: str, size: int, bold: bool = False, upright: bool = False, at_edge: bool = False) -> str:
     corner = '<c:xMode val="edge"/><c:yMode val="edge"/><c:x val="0.01"/><c:y val="0.4"/>'
-    place = f"<c:layout><c:manualLayout>{corner}</c:manualLayout></c:layout>" * at_edge
+    place = f"<c:layout><c:manualLayout>{corner}</c:manualLayout></c:layout>" if at_edge else ""
     body = '<a:bodyPr rot="-5400000" vert="horz"/>' if upright else "<a:bodyPr/>"
-    run = f'<a:r><a:rPr lang="en-US" sz="{size * 100}" b="{bold:d}">{_fill(_INK)}</a:rPr><a:t>{_text(shortened(text, 120))}</a:t></a:r>'
-    return f'<c:title><c:tx><c:rich>{body}<a:lstStyle/><a:p>{run}</a:p></c:rich></c:tx>{place}<c:overlay val="0"/></c:title>'
+    run = (
+        f'<a:r><a:rPr lang="en-US" sz="{size * 100}" b="{bold:d}">{_fill(_INK)}</a:rPr><a:t>'
+        f"{_text(shortened(text, 120))}</a:t></a:r>"
+    )
+    return (
+        f"<c:title><c:tx><c:rich>{body}<a:lstStyle/><a:p>{run}</a:p></c:rich></c:tx>"
+        f'{place}<c:overlay val="0"/></c:title>'
+    )
 
 
 def _reference(tag: str, cells: Cells, as_text: bool = False) -> str:
@@ -157,7 +166,7 @@ def _axis(chart: Chart, axis: Axis, is_x: bool) -> str:
     is_category = is_x and chart.kind != "scatter"
     on_side = is_x == (chart.kind == "bar")
     own, other = _AXIS_IDS if is_x else _AXIS_IDS[::-1]
-    limits_ = "".join(
+    bounds = "".join(
         f'<c:{tag} val="{value!r}"/>' for tag, value in (("max", axis.high), ("min", axis.low)) if value is not None
     )
     grid = f"<c:majorGridlines><c:spPr>{_line(_GRID)}</c:spPr></c:majorGridlines>" if not is_x and axis.labels else ""
@@ -171,10 +180,10 @@ def _axis(chart: Chart, axis: Axis, is_x: bool) -> str:
         tail += f'<c:majorUnit val="{axis.step!r}"/>'
     if is_category:
         tail = '<c:auto val="0"/><c:lblAlgn val="ctr"/><c:lblOffset val="100"/>'
-        tail += '<c:tickLblSkip val="1"/>' * (chart.kind == "bar") + '<c:noMultiLvlLbl val="1"/>'
+        tail += ('<c:tickLblSkip val="1"/>' if chart.kind == "bar" else "") + '<c:noMultiLvlLbl val="1"/>'
     return (
         f'<c:{tag}><c:axId val="{own}"/>'
-        f'<c:scaling><c:orientation val="{"maxMin" if is_category and on_side else "minMax"}"/>{limits_}</c:scaling>'
+        f'<c:scaling><c:orientation val="{"maxMin" if is_category and on_side else "minMax"}"/>{bounds}</c:scaling>'
         f'<c:delete val="0"/><c:axPos val="{"l" if on_side else "b"}"/>{grid}{title}'
         f'<c:numFmt formatCode="{axis.number_format}" sourceLinked="0"/>'
         f'<c:majorTickMark val="{"out" if axis.labels and not is_category else "none"}"/><c:minorTickMark val="none"/>'
@@ -204,7 +213,8 @@ def chart_xml(chart: Chart) -> str:
         plot = f'<c:lineChart><c:grouping val="standard"/>{series}<c:marker val="1"/>{axes}</c:lineChart>'
     else:
         plot = (
-            f'<c:barChart><c:barDir val="{chart.kind[:3]}"/><c:grouping val="{"stacked" if chart.stacked else "clustered"}"/>'
+            f'<c:barChart><c:barDir val="{chart.kind[:3]}"/>'
+            f'<c:grouping val="{"stacked" if chart.stacked else "clustered"}"/>'
             f'{series}<c:gapWidth val="45"/><c:overlap val="{100 * chart.stacked}"/>{axes}</c:barChart>'
         )
     legend = ""

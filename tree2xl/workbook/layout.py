@@ -12,7 +12,7 @@ from tree2xl.workbook.prepared import Prepared
 from tree2xl.workbook.results import ResultColumns
 
 SUMMARY, WHAT_IF, DATA, SCORE, CHECK, FIT, SETTINGS = "Summary", "What-if", "Data", "Score", "Check", "Fit", "Settings"
-WHAT_IF_WORKINGS, SHAP_WORKINGS = "What-if workings", "SHAP workings"
+INPUTS, WORKINGS, WHAT_IF_WORKINGS, SHAP_WORKINGS = "Inputs", "Workings", "What-if workings", "SHAP workings"
 
 NESTED_SPLITS = 140
 """The most splits whose longest possible IF still fits in one formula."""
@@ -98,7 +98,7 @@ class Layout:
     def __init__(self, ensemble: Ensemble, plan: Plan) -> None:
         self.ensemble, self.plan = ensemble, plan
         self.is_compact = plan.layout == "compact"
-        self.calculation = "Workings" if self.is_compact else "Inputs"
+        self.calculation = WORKINGS if self.is_compact else INPUTS
         self.constants = Constants(ensemble, plan.groups)
         self.prepared = Prepared(ensemble, self.constants)
         self.score = ResultColumns(ensemble, first=2)

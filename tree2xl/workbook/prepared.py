@@ -51,7 +51,7 @@ def form_of(split: Split) -> Form:
 
 
 def key_of(codes: frozenset[int], with_blank: bool) -> str:
-    return "|" + "".join(f"{code}|" for code in sorted(codes)) + f"{BLANK}|" * with_blank
+    return "|" + "".join(f"{code}|" for code in sorted(codes)) + (f"{BLANK}|" if with_blank else "")
 
 
 class Prepared:

@@ -155,7 +155,7 @@ class ResultColumns:
             case "softmax":
                 return f"{here(self._odds[output])}/SUM({across(self._odds[0], self._odds[-1])})"
             case "exp" | "expm1":
-                return f"EXP({x})" + "-1" * (link.kind == "expm1")
+                return f"EXP({x})" + ("-1" if link.kind == "expm1" else "")
             case "softplus":
                 return softplus
             case "step":

@@ -101,17 +101,19 @@ def choose_layout(ensemble: Ensemble, asked: str, records: int, spare: int, expl
     fitting = [name for name, size in sizes.items() if rows <= size.most_rows]
     if not fitting:
         name, size = max(sizes.items(), key=lambda each: each[1].most_rows)
-        remedy = f"It would need {size.columns:,} columns of Excel's {LAST_COLUMN:,}. " * (size.columns > LAST_COLUMN)
+        remedy = (
+            f"It would need {size.columns:,} columns of Excel's {LAST_COLUMN:,}. " if size.columns > LAST_COLUMN else ""
+        )
         remedy += "Use fewer or shallower trees."
         if size.most_rows > spare:
             remedy = (
                 f"At most {counted(size.most_rows - spare, 'record')} would fit; split them over several workbooks."
             )
         raise InputError(
-            f"With {counted(records, 'record')}, the {name} layout would take about {size.file_bytes.of(rows) / 1e6:,.0f} MB "
+            f"With {counted(records, 'record')}, the {name} layout would take about "
+            f"{size.file_bytes.of(rows) / 1e6:,.0f} MB "
             f"and {size.cells.of(rows):,.0f} cells, which is too large to open. {remedy}"
-            + " The compact layout holds more."
-            * (asked == "sheets")
+            + (" The compact layout holds more." if asked == "sheets" else "")
         )
     if asked != "auto" or sizes["sheets"].file_bytes.of(rows) <= MAILABLE_BYTES or "compact" not in fitting:
         return fitting[0], ""

@@ -1,6 +1,6 @@
 """The workbook's look."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 NAVY, BLUE, GREY, PALE, LINE = "1F3864", "2F5597", "6B7280", "F3F5F9", "C9CED8"
 RED, GREEN, ORANGE = "C0392B", "1E7B45", "F4A340"
@@ -30,8 +30,8 @@ class Style(NamedTuple):
     quoted: bool = False
     """Keeps text such as =1+1 from becoming a formula when someone edits its cell."""
 
-    def but(self, **changes: object) -> "Style":
-        return self._replace(**changes)  # type: ignore[arg-type]
+    def but(self, **changes: Any) -> "Style":
+        return self._replace(**changes)
 
 
 PLAIN = Style()

@@ -28,7 +28,7 @@ class Inputs(NamedTuple):
     first: int
 
 
-def test_kind(split: Split) -> int:
+def kind_of_test(split: Split) -> int:
     return int(split.test.inclusive) if isinstance(split.test, Bound) else 2
 
 
@@ -46,7 +46,7 @@ def split_tests(tree: Tree, cells: TreeCells, inputs: Inputs, seen_from: str, ro
     thresholds = f"{prefix(cells.thresholds.sheet, seen_from)}${letters(cells.thresholds.column)}$"
     return [
         _test(
-            test_kind(split),
+            kind_of_test(split),
             f"{on_inputs}{letters(first + tested[split.feature, form_of(split)])}{row}",
             f"{thresholds}{number}",
         )
@@ -67,7 +67,7 @@ def walk_table(tree: Tree, prepared: Prepared) -> list[list[int]]:
     state = states(tree)
     return [
         [prepared.tested[split.feature, form_of(split)] + 1 for split in tree.splits],
-        [test_kind(split) + 1 for split in tree.splits],
+        [kind_of_test(split) + 1 for split in tree.splits],
         [state[split.left] for split in tree.splits],
         [state[split.right] for split in tree.splits],
     ]
@@ -89,7 +89,7 @@ def leaf_formulas(tree: Tree, cells: TreeCells, inputs: Inputs, sheet: str, firs
         return
     column, kind, yes, no = (cells.walk.column_at(right).ref(sheet) for right in range(4))
     row = prefix(inputs.sheet, sheet) + across(inputs.first, inputs.first + len(inputs.prepared) - 1)
-    kinds = sorted({test_kind(split) for split in tree.splits})
+    kinds = sorted({kind_of_test(split) for split in tree.splits})
     for step in range(cells.steps):
         at = here(first + step)
         value, threshold = f"INDEX({row},1,INDEX({column},{at}))", f"INDEX({cells.thresholds.ref(sheet)},{at})"

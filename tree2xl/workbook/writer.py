@@ -87,7 +87,10 @@ class _StreamingWriter(ExcelWriter):
         top, tail = _EMPTY_ROWS.split(writer.read())
         if sheet.numbers_as_text and not sheet.charts:
             # openpyxl cannot write this element, which comes last on a sheet without a drawing.
-            ignored = f'<ignoredErrors><ignoredError sqref="{sheet.numbers_as_text.local}" numberStoredAsText="1"/></ignoredErrors>'
+            ignored = (
+                f'<ignoredErrors><ignoredError sqref="{sheet.numbers_as_text.local}" numberStoredAsText="1"/>'
+                f"</ignoredErrors>"
+            )
             tail = tail.replace(b"</worksheet>", f"{ignored}</worksheet>".encode())
         with self._archive.open(worksheet.path[1:], "w") as part:
             # zlib-ng writes the same format as zlib in about half the time.

@@ -156,8 +156,9 @@ def _add_comparison(sheet: Sheet, contents: Contents, columns: CheckColumns) -> 
         sheet.down(2, columns.native[output], native[:, output], style)
         sheet.fill(2, columns.live[output], rows, prefix(SCORE) + here(source), live[:, output], style)
     if len(columns.compared) > _OUTPUTS_IN_ONE_MAX:
-        return f"SQRT(SUMXMY2({across(columns.native[0], columns.native[-1])},{across(columns.live[0], columns.live[-1])}))"
-    gaps = [f"ABS({here(ours)}-{here(theirs)})" for ours, theirs in zip(columns.live, columns.native)]
+        theirs, ours = (across(each[0], each[-1]) for each in (columns.native, columns.live))
+        return f"SQRT(SUMXMY2({theirs},{ours}))"
+    gaps = [f"ABS({here(one)}-{here(other)})" for one, other in zip(columns.live, columns.native)]
     return gaps[0] if len(gaps) == 1 else f"MAX({','.join(gaps)})"
 
 

@@ -44,8 +44,10 @@ def map_pairs(contents: Contents) -> list[tuple[int, int]]:
 
 
 def _outputs_note(contents: Contents) -> list[str]:
-    return [f"Charts and maps show the first {CHARTED_OUTPUTS} outputs."] * (
-        contents.ensemble.outputs > CHARTED_OUTPUTS
+    return (
+        [f"Charts and maps show the first {CHARTED_OUTPUTS} outputs."]
+        if contents.ensemble.outputs > CHARTED_OUTPUTS
+        else []
     )
 
 
@@ -146,7 +148,10 @@ def build_ice(contents: Contents) -> Sheet:
         ICE,
         "Individual conditional expectation",
         contents.snapshot_note(scale),
-        f"Each grey line is one record, drawn by seed, as this feature alone changes; red is the PDP. {CORRELATION_WARNING}",
+        (
+            f"Each grey line is one record, drawn by seed, as this feature alone changes; red is the PDP. "
+            f"{CORRELATION_WARNING}"
+        ),
         "Centred, every line starts from zero, so lines that fan out show that the feature's effect depends on others.",
         *_outputs_note(contents),
     )
@@ -154,7 +159,7 @@ def build_ice(contents: Contents) -> Sheet:
         name, (dependence, size) = explainer.names[index], _dependence(contents, index)
         for output, output_name in enumerate(outputs):
             curves, mean = explainer.ice(index, output=output), dependence.iloc[:size, output].to_numpy()
-            title = shortened(name) + f", {output_name}" * (len(outputs) > 1)
+            title = shortened(name) + (f", {output_name}" if len(outputs) > 1 else "")
             gallery.show(
                 _ice_chart(gallery, contents, index, title, sentence_case(scale), curves, mean),
                 _ice_chart(
@@ -208,7 +213,8 @@ def build_maps(contents: Contents) -> Sheet:
             sheet.put(
                 row,
                 1,
-                f"{down.name} (down) by {across.name} (across)" + f": {output}" * (contents.ensemble.outputs > 1),
+                f"{down.name} (down) by {across.name} (across)"
+                + (f": {output}" if contents.ensemble.outputs > 1 else ""),
                 styles.SECTION,
             )
             sheet.widen(1, width_for(list(down), 12, 60))

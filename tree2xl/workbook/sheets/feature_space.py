@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tree2xl.arrays import Floats
-from tree2xl.explain.conditions import HIGHEST, LOWEST, Condition, Domain, Edge
+from tree2xl.explain.domains import HIGHEST, LOWEST, Condition, Domain, Edge
 from tree2xl.explain.regions import MOST_REGIONS, Region, cut_plane
 from tree2xl.ir import Leaf, Tree, plain
 from tree2xl.workbook import styles
@@ -118,12 +118,18 @@ def build(contents: Contents) -> Sheet:
         for axis, index in enumerate(axes)
     ]
     names = [explainer.names[index] for index in axes]
-    of_output = f", for {contents.ensemble.output_names[tree.output]}" * (contents.ensemble.outputs > 1)
+    of_output = f", for {contents.ensemble.output_names[tree.output]}" if contents.ensemble.outputs > 1 else ""
     top = sheet.heading(
         f"Tree {number} in the plane of {shortened(names[0], 40)} and {shortened(names[1], 40)}",
-        f"Snapshot. Scale: the tree's leaf values{of_output}. Dots are up to {len(rows):,} records; those with either value missing or far out are not drawn.",
-        "Where the tree also splits on other features, several leaves share a rectangle, and its label gives their range. A label such as #3 is its number in the table.",
-        *[f"Only the top {MOST_REGIONS} rectangles are cut."] * (len(regions) >= MOST_REGIONS),
+        (
+            f"Snapshot. Scale: the tree's leaf values{of_output}. Dots are up to {len(rows):,} records; "
+            f"those with either value missing or far out are not drawn."
+        ),
+        (
+            "Where the tree also splits on other features, several leaves share a rectangle, "
+            "and its label gives their range. A label such as #3 is its number in the table."
+        ),
+        *([f"Only the top {MOST_REGIONS} rectangles are cut."] if len(regions) >= MOST_REGIONS else []),
     )
     chart = Chart(
         "scatter", f"Tree {number}: each rectangle's value", sides[0].axis, sides[1].axis, [], _WIDTH, _HEIGHT

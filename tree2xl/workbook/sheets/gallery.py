@@ -48,6 +48,6 @@ def fitted_axis(title: str, low: float, high: float) -> Axis:
     # Fixed decimals keep a tick that should be zero from reading 1E-16.
     decimals = max(0, -math.floor(math.log10(step) + 1e-9))
     number_format = (
-        ("#,##0" if high >= 10_000 else "0") + "." * bool(decimals) + "0" * decimals if decimals < 7 else "0.0E+00"
+        ("#,##0" if high >= 10_000 else "0") + ("." if decimals else "") + "0" * decimals if decimals < 7 else "0.0E+00"
     )
     return Axis(title, start, end, number_format=number_format, step=float(f"{step:.12g}"))

@@ -36,7 +36,10 @@ def _definitions(contents: Contents) -> dict[str, str]:
         "library": "The model's feature_importances_, as the library reports it.",
         "mean |SHAP|": f"How far the feature moves a record's {ensemble.margin_scale}, up or down, on average"
         + (", summed over the outputs." if ensemble.outputs > 1 else "."),
-        "permutation": f"How much the {loss_name(ensemble)} rises when the feature's column is shuffled, over {PERMUTATIONS} seeded shuffles.",
+        "permutation": (
+            f"How much the {loss_name(ensemble)} rises when the feature's column is shuffled, "
+            f"over {PERMUTATIONS} seeded shuffles."
+        ),
         "permutation spread": "The standard deviation of those rises.",
     }
 
@@ -51,7 +54,7 @@ def build_importance(contents: Contents) -> Sheet:
         contents.snapshot_note("each measure's own") if len(contents.records) else "Snapshot, from the trees alone."
     ]
     row = sheet.heading(
-        "What the model relies on", *notes, *[f"Permutation: {CORRELATION_WARNING}"] * ("permutation" in table)
+        "What the model relies on", *notes, *([f"Permutation: {CORRELATION_WARNING}"] if "permutation" in table else [])
     )
     sheet.widen(1, width_for(table.index, 24, 60))
     for column in range(2, max(len(table.columns), 10) + 3):
@@ -106,7 +109,10 @@ def build_interactions(contents: Contents) -> Sheet:
     measure = "gain" if "gain" in table else "count"
     row = sheet.heading(
         "Features that work together",
-        "Snapshot, from the trees alone. A pair counts each time that a split on one directly follows a split on the other.",
+        (
+            "Snapshot, from the trees alone. A pair counts each time that a split on one directly follows a "
+            "split on the other."
+        ),
         "Gain is the fall in training loss at both splits, summed."
         if measure == "gain"
         else "This model holds no gains, so pairs go by count.",

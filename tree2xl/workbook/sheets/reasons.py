@@ -121,7 +121,7 @@ def _bars(contents: Contents, reasons: Reasons) -> tuple[list[str], list[int], F
     order = np.argsort(-_size_keys(reasons), kind="stable")
     top, has_rest = order[: cells.ranked].tolist(), len(order) > cells.ranked
     changes = np.array(
-        [reasons.base, *reasons.values[top], *[reasons.values[order[cells.ranked :]].sum()] * has_rest, 0]
+        [reasons.base, *reasons.values[top], *([reasons.values[order[cells.ranked :]].sum()] if has_rest else []), 0]
     )
     ends = changes.cumsum()
     labels = [
@@ -130,7 +130,7 @@ def _bars(contents: Contents, reasons: Reasons) -> tuple[list[str], list[int], F
             f"{name[:_NAME_CHARACTERS]} = {value[:_VALUE_CHARACTERS]}"
             for name, value in map(reasons.pairs.__getitem__, top)
         ),
-        *["All other features"] * has_rest,
+        *(["All other features"] if has_rest else []),
     ]
     low, high = np.minimum(ends - changes, ends), np.maximum(ends - changes, ends)
     is_step = np.r_[False, np.ones(len(ends) - 2, dtype=bool), False]

@@ -24,8 +24,11 @@ def build(contents: Contents) -> Sheet:
         SHAP,
         "SHAP values",
         contents.snapshot_note(ensemble.margin_scale),
-        "A SHAP value is how far a feature moved this record's margin from the base value. A row adds up to the margin.",
-        *[f"The table lists the first {shown:,} of these records."] * (shown < len(values)),
+        (
+            "A SHAP value is how far a feature moved this record's margin from the base value. "
+            "A row adds up to the margin."
+        ),
+        *([f"The table lists the first {shown:,} of these records."] if shown < len(values) else []),
     )
     names = ensemble.output_names
     gallery.table("Each record's SHAP values")
@@ -39,7 +42,7 @@ def build(contents: Contents) -> Sheet:
     gallery.column("Margin", margins.T.ravel(), contents.margin_style.but(bold=True))
 
     for output, name in enumerate(names[:CHARTED_OUTPUTS]):
-        which, sizes = f", {name}" * (len(names) > 1), np.abs(values[:, :, output]).mean(axis=0)
+        which, sizes = (f", {name}" if len(names) > 1 else ""), np.abs(values[:, :, output]).mean(axis=0)
         top = np.argsort(-sizes, kind="stable")[:_CHARTED_FEATURES].tolist()
         gallery.table(f"Summary{which}")
         labels = [explainer.names[index] for index in top]

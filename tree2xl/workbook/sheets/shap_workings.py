@@ -18,13 +18,28 @@ FIRST_COLUMN = reasons.WIDTH + 2
 FIRST_ROW = 9
 
 _SHAP_NOTES = (
-    "Live. A row for each node; the branch into it tests one feature. Exact path-dependent TreeSHAP, by quadrature at the points t.",
-    "Follows: the record meets every condition on that feature so far. Share: the cover that does. a = share × (1 − t) + follows × t.",
-    "Down: the product of a along the path, once for each feature. Up: the leaves' values times Down, summed. Credit goes to the feature.",
+    (
+        "Live. A row for each node; the branch into it tests one feature. Exact path-dependent TreeSHAP, "
+        "by quadrature at the points t."
+    ),
+    (
+        "Follows: the record meets every condition on that feature so far. Share: the cover that does. "
+        "a = share × (1 − t) + follows × t."
+    ),
+    (
+        "Down: the product of a along the path, once for each feature. Up: the leaves' values times Down, "
+        "summed. Credit goes to the feature."
+    ),
 )
 _PATH_NOTES = (
-    "Live. This model is too large for exact SHAP in cells, so these are path contributions, which are not SHAP values.",
-    "From the What-if record's leaf up to the root, each branch credits its feature with the change in the mean of the leaves below.",
+    (
+        "Live. This model is too large for exact SHAP in cells, so these are path contributions, "
+        "which are not SHAP values."
+    ),
+    (
+        "From the What-if record's leaf up to the root, each branch credits its feature with the change in the "
+        "mean of the leaves below."
+    ),
 )
 
 
@@ -116,7 +131,7 @@ def _add_shap(sheet: Sheet, contents: Contents) -> Callable[[int], str]:
 
 
 def _branches(contents: Contents) -> tuple[list[str], list[str]]:
-    """For each node but the roots: whether the record takes the branch into it, and a leaf's value on the margin's scale."""
+    """For each node but the roots: whether the record takes the branch into it, and what a leaf adds."""
     layout, ensemble = contents.layout, contents.ensemble
     inputs = Inputs(layout.prepared, WHAT_IF_WORKINGS, layout.what_if.first_prepared)
     divided = f"/{layout.constants.divisor.ref()}" if layout.constants.divisor else ""
@@ -133,7 +148,8 @@ def _branches(contents: Contents) -> tuple[list[str], list[str]]:
                 row = before[place] + 2
                 value = f"{prefix(cells.sheet)}{letters(first)}{row}"
                 if ensemble.leaf_width > 1:
-                    value = f"INDEX({value}:{letters(first + ensemble.leaf_width - 1)}{row},1,{layout.what_if.chosen_output.ref()})"
+                    last = f"{letters(first + ensemble.leaf_width - 1)}{row}"
+                    value = f"INDEX({value}:{last},1,{layout.what_if.chosen_output.ref()})"
                 worth[place] = value + scaled
         branches += taken[1:]
         values += worth[1:]

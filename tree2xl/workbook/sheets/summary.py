@@ -41,7 +41,9 @@ def build(contents: Contents, sheet_map: Sequence[tuple[str, str, str]], left_ou
         return row - len(entries)
 
     ensemble = contents.ensemble
-    section("What is missing", [("Prediction", ensemble.lacking)] * bool(ensemble.lacking), [_KEY.but(ink=styles.RED)])
+    section(
+        "What is missing", ([("Prediction", ensemble.lacking)] if ensemble.lacking else []), [_KEY.but(ink=styles.RED)]
+    )
     section(
         "The model",
         [*contents.facts.items(), ("Made with", f"tree2xl {__version__}"), ("Format version", str(FORMAT_VERSION))],
@@ -76,14 +78,22 @@ def _add_status(sheet: Sheet, contents: Contents) -> None:
         " records match the library's own predictions.",
     )
     unchecked = "Not checked: the library's own predictions are not in this workbook."
-    verdict = f'IF({count(check.FAILED)}>0,"FAILED: "&{count(check.FAILED)}&"{failed}",IF({count(check.OK)}>0,"OK: "&{count(check.OK)}&"{matched}","{{}}"))'
+    verdict = (
+        f'IF({count(check.FAILED)}>0,"FAILED: "&{count(check.FAILED)}&"{failed}",IF({count(check.OK)}>0,"OK: '
+        f'"&{count(check.OK)}&"{matched}","{{}}"))'
+    )
     empty = (
         "No record is as it was supplied, so none can be compared with the library."
         if contents.plan.records
         else "An empty template: paste records into Data."
     )
     formula = verdict.format(empty) if contents.plan.checked else f'"{unchecked if contents.plan.records else empty}"'
-    formula += f"&{clause(check.CHANGED, ' changed since.')}&{clause(check.NEW, ' new.')}&{clause(check.ERROR, ' cannot be scored: see the errors in Score.')}"
+    asides = {
+        check.CHANGED: " changed since.",
+        check.NEW: " new.",
+        check.ERROR: " cannot be scored: see the errors in Score.",
+    }
+    formula += "".join(f"&{clause(word, aside)}" for word, aside in asides.items())
     text = unchecked if contents.plan.records else empty
     if saved[check.FAILED] or saved[check.OK]:
         text = f"FAILED: {saved[check.FAILED]}{failed}" if saved[check.FAILED] else f"OK: {saved[check.OK]}{matched}"
@@ -115,8 +125,9 @@ def _guide(contents: Contents) -> list[tuple[str, str]]:
     guide = [
         (
             "A prediction",
-            f"Each of the {counted(len(ensemble.trees), 'tree')} asks yes-or-no questions of a record until it reaches a "
-            f"leaf. The leaves' values are {combined} to give the margin, or score: here the {ensemble.margin_scale}.{to_prediction}",
+            f"Each of the {counted(len(ensemble.trees), 'tree')} asks yes-or-no questions of a record until "
+            f"it reaches a leaf. The leaves' values are {combined} to give the margin, or score: "
+            f"here the {ensemble.margin_scale}.{to_prediction}",
         ),
         (
             "Your own records",
@@ -125,16 +136,21 @@ def _guide(contents: Contents) -> list[tuple[str, str]]:
         ),
         (
             "Errors",
-            "#VALUE! means text where a number belongs. #N/A or #NUM! means a value that the model does not take, such as an unknown label.",
+            (
+                "#VALUE! means text where a number belongs. #N/A or #NUM! means a value that the model does not "
+                "take, such as an unknown label."
+            ),
         ),
         (
             "Thresholds",
-            "A condition shows the short form of its threshold. The formulas use 'Compared with', which also allows for how "
+            "A condition shows the short form of its threshold. The formulas use 'Compared with', "
+            "which also allows for how "
             "the library rounds its inputs. The two part only for inputs of more than seven digits.",
         ),
         (
             "Nested IFs",
-            "A tree is a nested IF by nature. Each reads its thresholds from the table on its tree's sheet, so what you read "
+            "A tree is a nested IF by nature. Each reads its thresholds from the table on its tree's sheet, "
+            "so what you read "
             "there is what calculates. A very large tree goes on in columns that take one level each.",
         ),
     ]
@@ -142,7 +158,10 @@ def _guide(contents: Contents) -> list[tuple[str, str]]:
         guide.append(
             (
                 "Reasons",
-                "They say what moved this record's score away from the base value, the model's average. They describe the model, not cause and effect.",
+                (
+                    "They say what moved this record's score away from the base value, the model's average. "
+                    "They describe the model, not cause and effect."
+                ),
             )
         )
     if contents.layout.tree_columns.counted_classes:

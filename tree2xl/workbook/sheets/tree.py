@@ -18,9 +18,9 @@ from tree2xl.workbook.styles import Style
 from tree2xl.workbook.tree_formulas import (
     TESTS,
     compared_with,
+    kind_of_test,
     leaf_formulas,
     leaf_results,
-    test_kind,
     value_formula,
     value_results,
     walk_table,
@@ -87,7 +87,7 @@ def _add_leaves(sheet: Sheet, contents: Contents, number: int, rules: list[str])
         sheet.header(
             1,
             columns.leaf_value + value,
-            "Leaf value" + f" ({ensemble.output_names[value]})" * (ensemble.leaf_width > 1),
+            "Leaf value" + (f" ({ensemble.output_names[value]})" if ensemble.leaf_width > 1 else ""),
             13,
         )
         sheet.down(2, columns.leaf_value + value, [leaf.values[value] for leaf in leaves], _CELL, audited=True)
@@ -115,7 +115,7 @@ def _add_counts(sheet: Sheet, contents: Contents, number: int) -> None:
     actual = layout.records(layout.calculation, layout.first_actual + target).ref()
 
     def add(column: int, header: str, formula: str, values: Any, style: Style = _COUNT) -> None:
-        sheet.header(1, column, header + " (snapshot)" * (not is_live))
+        sheet.header(1, column, header + (" (snapshot)" if not is_live else ""))
         if is_live:
             sheet.fill(2, column, count, formula, values, style)
         else:
@@ -169,7 +169,7 @@ def _add_splits(sheet: Sheet, contents: Contents, tree: Tree, conditions: list[s
         ([names[split.right] for split in splits], _CENTRED, 10),
         (["yes" if split.missing_left else "no" for split in splits], _CENTRED, 8),
         (printed, _EXACT, width_for(printed, 12, 24)),
-        ([TESTS[test_kind(split)] for split in splits], _CENTRED, 9),
+        ([TESTS[kind_of_test(split)] for split in splits], _CENTRED, 9),
         (list(map(compared_with, splits)), _EXACT.but(number_format="0.0##############"), 22),
         ([split.gain for split in splits], _STAT, 0),
         ([split.cover for split in splits], _STAT, 0),
@@ -203,7 +203,7 @@ def _add_records(sheet: Sheet, contents: Contents, number: int) -> None:
         sheet.fill(2, column, rows, formula, values, _CENTRED)
     for value in range(ensemble.leaf_width):
         column = cells.leaf_column + 1 + value
-        sheet.header(1, column, "Value" + f" ({ensemble.output_names[value]})" * (ensemble.leaf_width > 1))
+        sheet.header(1, column, "Value" + (f" ({ensemble.output_names[value]})" if ensemble.leaf_width > 1 else ""))
         formula = f'IF({is_spare},"",{value_formula(cells, value, sheet.name, sheet.name, cells.first_column)})'
         sheet.fill(
             2, column, rows, formula, value_results(tree, value, places), contents.margin_style.but(vertical="center")

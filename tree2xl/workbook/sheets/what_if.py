@@ -27,7 +27,10 @@ def build(contents: Contents) -> Sheet:
     sheet = Sheet(WHAT_IF)
     sheet.heading(
         "What if?",
-        "Live. Pick a record, then type in the yellow cells beside any feature. An empty cell keeps the record's own value;",
+        (
+            "Live. Pick a record, then type in the yellow cells beside any feature. "
+            "An empty cell keeps the record's own value;"
+        ),
         f"type {contents.layout.constants.missing_word} for a missing one. The score is the {ensemble.margin_scale}.",
     )
     sheet.widen(1, width_for([source.name for source in ensemble.inputs], 26, 56))

@@ -94,7 +94,7 @@ def _refuse_bad_values(forest: Forest, records: Records) -> None:
     refused = np.argwhere(forest.refused(records.raw))
     if len(refused):
         row, index = refused[0].tolist()
-        more = f" {counted(len(refused) - 1, 'other value')} cannot be scored either." * (len(refused) > 1)
+        more = f" {counted(len(refused) - 1, 'other value')} cannot be scored either." if len(refused) > 1 else ""
         raise InputError(f"{records.place(row, index)}: {_why_refused(forest.ensemble, records, row, index)}{more}")
 
 
@@ -108,7 +108,10 @@ def _why_refused(ensemble: Ensemble, records: Records, row: int, index: int) -> 
     if source.categories:
         label = records.unknown.get((row, index), plain(value))
         known = source.labels or map(plain, source.choices)
-        return f"{quoted(label)} is not a category that the model knows, and its library refuses those.{did_you_mean(label, known)}"
+        return (
+            f"{quoted(label)} is not a category that the model knows, "
+            f"and its library refuses those.{did_you_mean(label, known)}"
+        )
     if any(isinstance(step, RefuseFractionsBelow) for step in steps):
         return (
             f"{plain(value)} lies just below a threshold that the dump prints as a whole number. For a feature of "

@@ -1,0 +1,168 @@
+"""`convert`: from a model to a checked workbook."""
+
+import os
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tree2xl.api.describing import new_report, summary_facts
+from tree2xl.api.explaining import explainer_for
+from tree2xl.api.loading import load, oracle_answers
+from tree2xl.checking.causes import likely_cause
+from tree2xl.checking.recalculation import Trial, compare_with_oracle, recalculate
+from tree2xl.checking.report import Report
+from tree2xl.errors import InputError, MismatchError
+from tree2xl.explain.explainer import Explainer
+from tree2xl.files import written_atomically
+from tree2xl.options import as_list, split_options
+from tree2xl.readers.model import Model
+from tree2xl.readers.sources import open_model
+from tree2xl.records.expected import Answers
+from tree2xl.workbook.book import pages
+from tree2xl.workbook.contents import Choices, Contents
+from tree2xl.workbook.layout import Layout
+from tree2xl.workbook.planning import make_plan
+from tree2xl.workbook.sizing import choose_layout
+from tree2xl.workbook.writer import write_workbook
+
+SPARE_ROWS = 100
+
+FilePath = str | PathLike[str]
+
+
+def convert(
+    model: Any,
+    path: FilePath | None = None,
+    *,
+    X: Any = None,
+    y: Any = None,
+    expected: Any = None,
+    explain: bool = True,
+    verify: bool = True,
+    layout: str = "auto",
+    spare_rows: int = SPARE_ROWS,
+    pdp: str | Sequence[str] | None = None,
+    pairs: Sequence[str | Sequence[str]] | None = None,
+    plane: str | Sequence[str] | None = None,
+    plane_tree: int = 0,
+    sample: int | None = None,
+    seed: int = 0,
+    trust_pickle: bool = False,
+    **options: Any,
+) -> Report:
+    """Write a workbook that calculates `model`, and check it against the model's library.
+
+    `model` is a fitted model, the path of a model file or dump, or the list that `get_dump()` returns. `X` holds the
+    records: a DataFrame, array, sparse matrix or file. docs/reference.md lists the options.
+
+    Raises InputError for what cannot be used, and MismatchError, leaving no workbook, if the check fails.
+    """
+    model_options, record_options = split_options(options)
+    target = _output_path(path, model, [X, expected, model_options.categories, model_options.feature_names])
+    source = open_model(model, trust_pickle)
+    loaded = load(source, X, y, expected, model_options, record_options)
+    ensemble, records = loaded.model.ensemble, loaded.records
+    if spare_rows < (not len(records)):
+        raise InputError("--spare-rows cannot be negative, and a workbook without records needs at least one.")
+    layout_name, layout_note = choose_layout(ensemble, layout, len(records), spare_rows, explain)
+    answers, oracle = oracle_answers(loaded, X)
+    explainer, no_target = explainer_for(loaded, sample, seed)
+    plan = make_plan(
+        explainer,
+        records,
+        answers or Answers(),
+        layout_name,
+        spare_rows,
+        explain,
+        loaded.model_names,
+        bool(source.dump),
+        _storable(loaded.model),
+    )
+    notes = [*loaded.notes, *loaded.model.notes, *filter(None, [layout_note])]
+    if loaded.expected and plan.checked == "classes":
+        notes.append(f"{oracle} holds only classes, so probabilities were not compared with it.")
+    if records.targets and no_target:
+        notes.append(f"The target is not used: {no_target}.")
+    report = new_report(target, loaded.model, plan.layout, len(records), oracle, notes)
+    trial = Trial(loaded.model, Layout(ensemble, plan), explainer, np.arange(len(records)), answers)
+    if verify:
+        compare_with_oracle(trial, report)
+        if not report.ok:
+            report.likely_cause = likely_cause(
+                loaded.model, loaded.forest, records, report.mismatched_records, bool(loaded.expected)
+            )
+            raise _mismatch(report, target)
+    else:
+        report.unchecked = "the check was turned off"
+
+    choices = _choices(explainer, pdp, pairs, plane, plane_tree)
+    facts = summary_facts(source, loaded.model, report, verify)
+    contents = Contents(trial.layout, explainer, records, answers or Answers(), choices, facts, report.notes, no_target)
+    with written_atomically(target) as draft:
+        write_workbook(draft, pages(contents))
+        if verify:
+            recalculate(draft, trial, report, "embedded", thorough=False, every_sheet=False)
+        if not report.ok:
+            raise _mismatch(report, target)
+    report.written, report.megabytes = True, target.stat().st_size / 1e6
+    return report
+
+
+def _output_path(path: FilePath | None, model: Any, others: list[Any]) -> Path:
+    inputs = [Path(each) for each in (model, *others) if isinstance(each, str | PathLike) and os.path.isfile(each)]
+    is_file = isinstance(model, str | PathLike) and os.path.isfile(model)
+    target = Path(f"{Path(model).stem if is_file else 'model'}.xlsx" if path is None else path)
+    if target.exists() and any(target.samefile(each) for each in inputs):
+        raise InputError(f"{target} is one of the inputs, which are never overwritten. Choose another name with -o.")
+    if target.suffix.lower() != ".xlsx" or target.is_dir():
+        raise InputError(f"{target} cannot be the workbook: give the name of a file that ends in .xlsx.")
+    if path is None and target.exists():
+        raise InputError(f"{target} exists. Name it with -o to overwrite it, or choose another name.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {target}: there is no folder {target.parent}.")
+    return target
+
+
+def _choices(explainer: Explainer, pdp: Any, pairs: Any, plane: Any, plane_tree: int) -> Choices:
+    def features(names: Any) -> tuple[int, ...]:
+        is_one_name = isinstance(names, str) and names in explainer.names
+        return tuple(map(explainer.index_of, [names] if is_one_name else as_list(names)))
+
+    def pair(names: Any, option: str) -> tuple[int, int]:
+        found = features(names)
+        if len(found) != 2 or found[0] == found[1]:
+            raise InputError(f"{option} takes two different features, as A,B.")
+        return found[0], found[1]
+
+    explainer.tree(plane_tree)
+    return Choices(
+        features(pdp),
+        tuple(pair(each, "--pair") for each in pairs or ()),
+        pair(plane, "--plane") if plane else (),
+        plane_tree,
+    )
+
+
+def _storable(model: Model) -> dict[str, Any]:
+    """The options in plain JSON types. Readers have already replaced any file's path with its contents."""
+
+    def simple(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: simple(each) for key, each in value.items()}
+        if isinstance(value, list | tuple | np.ndarray):
+            return [simple(each) for each in value]
+        value = value.item() if isinstance(value, np.generic) else value
+        return value if isinstance(value, str | int | float) else str(value)
+
+    return simple(model.options.given())
+
+
+def _mismatch(report: Report, target: Path) -> MismatchError:
+    report.notes.append(
+        "No workbook was written"
+        + (f"; the {target.name} that is there is an earlier one." if target.exists() else ".")
+    )
+    return MismatchError(report)

@@ -1,0 +1,59 @@
+"""A model in words, for the report and for Summary."""
+
+from pathlib import Path
+
+from tree2xl.checking.report import Report
+from tree2xl.errors import counted
+from tree2xl.ir import plain
+from tree2xl.readers.model import Model
+from tree2xl.readers.sources import Source
+
+
+def _describe(model: Model) -> str:
+    ensemble = model.ensemble
+    classes = [counted(len(ensemble.classes.labels), "class", "classes")] if ensemble.classes else []
+    size = [
+        counted(len(ensemble.trees), "tree"),
+        counted(sum(len(tree.splits) for tree in ensemble.trees), "split"),
+        counted(len(ensemble.inputs), "feature"),
+    ]
+    return ", ".join(
+        [f"{model.library} {model.kind}", *([model.objective] if model.objective else []), *size, *classes]
+    )
+
+
+def new_report(path: Path, model: Model, layout: str, records: int, oracle: str | None, notes: list[str]) -> Report:
+    library = model.library.partition(" ")[0]
+    unchecked = "" if oracle else model.unchecked
+    return Report(
+        str(path),
+        _describe(model),
+        library,
+        layout,
+        records,
+        oracle=oracle,
+        unchecked=unchecked,
+        lacking=model.ensemble.lacking,
+        notes=notes,
+    )
+
+
+def summary_facts(source: Source, model: Model, report: Report, is_checked: bool) -> dict[str, str]:
+    ensemble = model.ensemble
+    facts = {"Model": report.model}
+    if ensemble.classes:
+        facts["Classes"] = ", ".join(map(plain, ensemble.classes.labels))
+    if source.file_name:
+        facts |= {"File": source.file_name, "SHA-256 of the file": source.sha256}
+    if ensemble.offset:
+        facts["Offset"] = (
+            f"{'The log of ' * (len(ensemble.offset.steps) > 1)}{ensemble.offset.name} is added to the margin."
+        )
+    facts["Records"] = f"{report.records:,}, in the {report.layout} layout"
+    # A workbook that fails its check is never kept, so this holds for any that can be read.
+    facts["When it was made"] = (
+        f"Recalculated by a spreadsheet engine other than Excel, and found to agree with {report.oracle}."
+        if is_checked and report.oracle
+        else f"Not checked against {report.library}: {report.unchecked}."
+    )
+    return facts

@@ -1,0 +1,48 @@
+"""Conditions in words."""
+
+from tree2xl.explain.domains import BLANK_BIT, HIGHEST, LOWEST, Condition, Domain, Edge
+from tree2xl.ir import plain
+
+
+def in_words(condition: Condition, domain: Domain) -> str:
+    return (_range_words if domain.is_ordered and condition.has_ordinary else _category_words)(condition, domain)
+
+
+def _interval_words(name: str, low: Edge, high: Edge) -> str:
+    below = "" if high is HIGHEST else f" {'≤' if high.inclusive else '<'} {plain(high.readable)}"
+    if low is LOWEST:
+        return name + (below or " is any number")
+    if below:
+        return f"{plain(low.readable)} {'<' if low.inclusive else '≤'} {name}{below}"
+    return f"{name} {'>' if low.inclusive else '≥'} {plain(low.readable)}"
+
+
+def _range_words(condition: Condition, domain: Domain) -> str:
+    words = _interval_words(domain.source.name, condition.low, condition.high)
+    besides = ""
+    for place in domain.categories if len(domain.specials) > 1 else ():
+        special, is_allowed = domain.specials[place], condition.specials >> place & 1
+        if is_allowed and not condition.low.last_low < special.low <= special.high <= condition.high.last_low:
+            besides += f" or {special.name}"
+        elif not is_allowed and special.high > condition.low.last_low and special.low <= condition.high.last_low:
+            words += f" (not {special.name})"
+    return words + besides + " or blank" * (condition.specials & BLANK_BIT)
+
+
+def _category_words(condition: Condition, domain: Domain) -> str:
+    def either(names: list[str]) -> str:
+        return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+    name, places = domain.source.name, domain.categories
+    allowed = [domain.specials[place].name for place in places if condition.specials >> place & 1]
+    others = [domain.specials[place].name for place in places if not condition.specials >> place & 1]
+    blank_allowed, blank_accepted = condition.specials & BLANK_BIT, domain.accepted & BLANK_BIT
+    unseen_allowed = condition.has_ordinary and domain.accepts_ordinary
+    if unseen_allowed or (not domain.accepts_ordinary and len(others) + 1 < len(allowed)):
+        if not others:
+            return f"{name} is anything" if blank_allowed or not blank_accepted else f"{name} is not blank"
+        others += ["blank"] * (blank_accepted - blank_allowed)
+        negation = f"not {others[0]}" if len(others) == 1 else f"none of {', '.join(others)}"
+        return f"{name} is {'blank or ' * blank_allowed}{negation}"
+    allowed += ["blank"] if blank_allowed else []
+    return f"{name} is {either(allowed)}" if allowed else f"{name}: no value gets here"

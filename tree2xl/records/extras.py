@@ -1,0 +1,48 @@
+"""Columns that travel with the records but are not inputs, such as the target or an id."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tree2xl.arrays import short_singles
+from tree2xl.ir import Label, plain
+from tree2xl.records.numbers import looks_numeric, parse_number
+from tree2xl.records.table import Column
+
+
+@dataclass(frozen=True)
+class Extra:
+    """A column that travels with the records but is not an input."""
+
+    name: str
+    cells: list[Label | None]
+
+
+def extra_cells(cells: Column, decimal: str, is_target: bool) -> list[Label | None]:
+    """A column's cells, as numbers if all of them are numbers and nothing is lost. An id such as 007 stays text."""
+    if cells.dtype == np.float32:
+        cells = short_singles(cells)
+    values = [None if cell is None or cell != cell else cell for cell in cells.tolist()]
+    texts = [cell for cell in values if isinstance(cell, str)]
+    if texts and all(map(looks_numeric, texts)):
+        parsed = {text: parse_number(text, decimal) for text in texts}
+        if all(
+            number is not None and not math.isinf(number) and (is_target or _spells(text, number, decimal))
+            for text, number in parsed.items()
+        ):
+            numbers = [parsed[cell] if isinstance(cell, str) else cell for cell in values]
+            values = [None if number != number else number for number in numbers]
+    return [
+        cell if cell is None or isinstance(cell, str | bool) or _fits_a_cell(cell) else str(cell) for cell in values
+    ]
+
+
+def _spells(text: str, number: float, decimal: str) -> bool:
+    written = text.strip().replace(decimal, ".")
+    return abs(number) < 1e15 and (written.rstrip("0").rstrip(".") if "." in written else written) == plain(number)
+
+
+def _fits_a_cell(value: Any) -> bool:
+    return (isinstance(value, float) and math.isfinite(value)) or (isinstance(value, int) and abs(value) < 10**15)
