@@ -129,6 +129,13 @@ def test_an_option_may_repeat_a_model_but_not_contradict_it(book):
         tree2xl.convert(case.model, book, base_score=0.5)
 
 
+@pytest.mark.parametrize("index", [True, False])
+def test_predictions_as_pandas_saves_a_series(index, tmp_path, book):
+    case = Case("2.1-binary")
+    case.expected.prediction_0.rename(None).to_csv(tmp_path / "p.csv", index=index)
+    assert tree2xl.convert(case.dump, book, X=case.rows, expected=tmp_path / "p.csv", explain=False).verified
+
+
 def test_inference_needs_enough_records_and_a_reading_that_fits_them_all(book):
     case = Case("2.1-binary")
     X, predictions = case.frame(), case.wanted("prediction")

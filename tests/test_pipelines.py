@@ -141,6 +141,23 @@ def test_an_unknown_label_is_an_error_where_the_encoder_refuses_it(book):
         tree2xl.convert(pipeline, book, X=X.assign(place=["W*", *X.place[1:]]))
 
 
+def test_a_forest_takes_no_blank_in_sparse_columns(book):
+    X, y = sample_data(categories=True)
+    steps = make_column_transformer((OneHotEncoder(), ["place"]), ("passthrough", ["ratio"]), sparse_threshold=1)
+    assert tree2xl.convert(make_pipeline(steps, MODELS["forest"]()).fit(X, y), book, X=X).verified
+    live = Live(book)
+    live.paste(pd.DataFrame({"ratio": [np.nan]}))
+    assert str(live.column("Score", "Prediction", 1)[0]) == "#N/A"
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder(handle_unknown="ignore"), OrdinalEncoder()])
+def test_true_false_and_blank_as_read_csv_gives_them(encoder, book):
+    X = pd.DataFrame({"flag": [True, False, np.nan] * 20})
+    pipeline = make_pipeline(encoder, MODELS["forest"]()).fit(X, [1, 2, 4] * 20)
+    assert tree2xl.convert(pipeline, book, X=X).verified
+    assert Live(book).column("Score", "Prediction", 3) == [1, 2, 4]
+
+
 def test_a_marker_for_missing_values_and_an_array(book):
     X, y = sample_data()
     pipeline = make_pipeline(

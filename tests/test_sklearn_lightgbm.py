@@ -195,6 +195,32 @@ def test_lightgbm_init_score_and_early_stopping(book):
     np.testing.assert_allclose(Live(book).column("Score", "Prediction", len(X)), booster.predict(X), rtol=1e-11)
 
 
+def test_lightgbm_labels_are_never_given_to_the_wrong_column(book):
+    X = pd.DataFrame({"level": pd.Categorical(np.arange(120) % 4 + 1, ordered=True), "code": np.arange(120) // 30})
+    model = lgb.LGBMRegressor(n_estimators=3, min_data_per_group=5, verbose=-1).fit(
+        X, X.level.astype(int) + 3 * (X.code == 2), categorical_feature=["code"]
+    )
+    with pytest.raises(tree2xl.InputError, match="not which columns.*--categories"):
+        tree2xl.convert(model, book, X=X.astype(int))
+    tree2xl.convert(model, book, X=X.astype(int), categories={"level": [1, 2, 3, 4]})
+    np.testing.assert_allclose(Live(book).column("Score", "Prediction", 120), model.predict(X))
+
+
+def test_an_array_holds_codes_as_it_does_for_the_library(book):
+    X, y = sample_data(categories=True)
+    model = lgb.LGBMRegressor(n_estimators=3, min_data_per_group=5, verbose=-1).fit(X, y)
+    codes = X.assign(place=X.place.cat.codes, grade=X.grade.cat.codes).to_numpy()
+    tree2xl.convert(model, book, X=codes)
+    np.testing.assert_allclose(Live(book).column("Score", "Prediction", len(X)), model.predict(codes))
+
+
+def test_large_values_in_a_narrow_range(book):
+    X = pd.DataFrame({"stamp": 1e12 + np.arange(120) % 4, "x": np.arange(120.0)})
+    assert tree2xl.convert(
+        lgb.LGBMRegressor(n_estimators=2, verbose=-1).fit(X, X.stamp - 1e12 + X.x / 50), book, X=X
+    ).verified
+
+
 def test_ties_go_as_each_model_sends_them(book):
     X, y = pd.DataFrame({"x": [0.0, 0, 1, 1]}), ["a", "b", "a", "b"]
     for model, label in (
@@ -245,6 +271,7 @@ def test_an_unpruned_tree_costs_its_depth_and_not_its_size(layout, engine, book)
     [
         (lambda X, y: ensemble.RandomForestRegressor(), "not fitted"),
         (lambda X, y: lgb.LGBMRegressor(), "not a fitted"),
+        (lambda X, y: lgb.LGBMClassifier(verbose=-1).fit(X, y > 99), "only one class"),
         (lambda X, y: LinearRegression().fit(X, y), "LinearRegression is not a model"),
         (
             lambda X, y: ensemble.GradientBoostingRegressor(init=LinearRegression(), **SMALL).fit(X, y),

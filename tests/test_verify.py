@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from sklearn.tree import DecisionTreeRegressor
 from support import ROOT, Case, cell_under, edit, run, sample_data
 
 import tree2xl
@@ -161,6 +162,28 @@ def test_a_model_that_stops_at_another_round_fails(book):
     model = xgb.XGBRegressor(n_estimators=9, early_stopping_rounds=2).fit(X, y, eval_set=[(X, -y)], verbose=False)
     tree2xl.convert(model, book, explain=False)
     assert tree2xl.verify(book, model).verified and not tree2xl.verify(book, model.get_booster()).ok
+
+
+@pytest.mark.parametrize("scale", [1, 1e-30, 1e15])
+def test_features_with_equal_contributions_rank_alike_in_every_engine(scale, engine, book):
+    X, y = sample_data()
+    model = (
+        xgb.XGBRegressor(n_estimators=1, max_depth=1).fit(X, y)
+        if scale == 1
+        else DecisionTreeRegressor(max_depth=1).fit(X, y * scale)
+    )
+    tree2xl.convert(model, book, X=X[:10], spare_rows=20)
+    assert tree2xl.verify(book, model, engine=engine).problems == []
+
+
+def test_classes_swapped_on_both_model_and_settings_fail(returned):
+    def swap(book):
+        labels = [cell for cell in book["Model"]["B"] if cell.value in (0, 1)]
+        labels[0].value, labels[1].value = 1, 0
+        next(value for key, value in book["Settings"].iter_rows() if key.value == "classes").value = "[1.0, 0.0]"
+
+    edit(returned, swap)
+    assert tree2xl.verify(returned, CASE.model).problems[0].sheet == "Model"
 
 
 def test_thorough_reaches_every_leaf_and_branch(original, capsys):

@@ -80,8 +80,7 @@ def test_a_forest_behind_a_pipeline_is_explained_by_raw_names(engine, book):
     tree2xl.convert(model, book, X=X)
     live = Live(book, engine)
     live.what_if(
-        TYPED
-        | {"Start from record number": 22, "Class to explain": "class top", "Feature to vary in the curve": "place"}
+        TYPED | {"Start from record number": 22, "Class to explain": "top", "Feature to vary in the curve": "place"}
     )
     record = typed_record(X)
     encoded = shap.TreeExplainer(model[-1]).shap_values(steps.transform(record))[0, :, 2]

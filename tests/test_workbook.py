@@ -44,6 +44,7 @@ EXCEL_2010_FUNCTIONS = {
         "LEFT",
         "LEN",
         "LN",
+        "LOG10",
         "LOOKUP",
         "MATCH",
         "MAX",

@@ -9,7 +9,7 @@ import numpy as np
 from tree2xl.arrays import Flags, Floats, Ints
 from tree2xl.ir import DOUBLE_EPSILON, Bound, Ensemble, Split
 from tree2xl.links import apply_links
-from tree2xl.steps import apply_steps, can_refuse
+from tree2xl.steps import Step, apply_steps, up_to_last_refusal
 
 _PAIRS_AT_ONCE = 200_000
 _CODES_PER_NODE = 1 << 32
@@ -102,15 +102,24 @@ class Forest:
             prepared[:, column] = apply_steps(feature.steps, raw[:, feature.input])
         return prepared
 
-    def refused(self, raw: Floats) -> Flags:
-        """Which raw values the model cannot take."""
-        refused = np.isinf(raw)
-        ensemble = self.ensemble
-        chains = {(feature.input, feature.steps) for feature in (*ensemble.features, ensemble.offset) if feature}
-        for source, steps in chains:
-            if any(map(can_refuse, steps)):
-                refused[:, source] |= np.isinf(apply_steps(steps, raw[:, source]))
+    @cached_property
+    def _guards(self) -> dict[int, set[tuple[Step, ...]]]:
+        """By input, the chains of steps that could refuse a value."""
+        guards: dict[int, set[tuple[Step, ...]]] = {}
+        for feature in (*self.ensemble.features, self.ensemble.offset):
+            if feature and (steps := up_to_last_refusal(feature.steps)):
+                guards.setdefault(feature.input, set()).add(steps)
+        return guards
+
+    def refuses(self, index: int, values: Floats) -> Flags:
+        """Which values of one input the model cannot take."""
+        refused = np.isinf(values)
+        for steps in self._guards.get(index, ()):
+            refused |= np.isinf(apply_steps(steps, values))
         return refused
+
+    def refused(self, raw: Floats) -> Flags:
+        return np.column_stack([self.refuses(index, values) for index, values in enumerate(raw.T)])
 
     def goes_right(self, nodes: Ints, values: Floats) -> Flags:
         """The branch that each value takes at its node. The arguments broadcast."""

@@ -37,6 +37,9 @@ class ModelOptions:
                 raise InputError(f"{flag(name)} must be a whole number of at least 1, not {count!r}.")
         if self.indicators not in (None, "dense", "sparse"):
             raise InputError(f"--indicators is dense or sparse, not {self.indicators!r}.")
+        for name in ("objective", "offset", "exposure"):
+            if not isinstance(getattr(self, name), str | None):
+                raise InputError(f"{name} takes a name. Values for an offset go in a column of X, which it then names.")
         if self.offset and self.exposure:
             raise InputError("Give --offset or --exposure, not both: an exposure is an offset before its logarithm.")
 

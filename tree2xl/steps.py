@@ -156,8 +156,10 @@ def _outcomes(step: Step) -> tuple[float, ...]:
     return ()
 
 
-def can_refuse(step: Step) -> bool:
-    return any(map(math.isinf, _outcomes(step)))
+def up_to_last_refusal(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """The steps that it takes to tell whether a value is refused."""
+    refusing = [place for place, step in enumerate(steps) if any(map(math.isinf, _outcomes(step)))]
+    return steps[: refusing[-1] + 1] if refusing else ()
 
 
 def can_be_missing(steps: tuple[Step, ...]) -> bool:

@@ -18,9 +18,11 @@ from tree2xl.readers.sources import Source
 from tree2xl.readers.xgboost_dump import USE_THE_MODEL
 from tree2xl.records.build import Records, rearranged
 from tree2xl.records.expected import Answers, Expected, read_expected
-from tree2xl.records.load import load_records, table_in_file
+from tree2xl.records.load import codes_to_labels, load_records, table_in_file
 from tree2xl.records.table import table_from_object
 from tree2xl.steps import Log, RefuseFractionsBelow
+
+_USUAL_MARKERS = (-999, -9999, -99999)
 
 
 @dataclass(frozen=True)
@@ -47,11 +49,10 @@ def load(
     )
     if isinstance(X, str | PathLike):
         table = table_in_file(X, model.ensemble, record_options)
+    elif table and not table.has_header and (model.native is None or model.native.takes_codes):
+        codes_to_labels(table, model.ensemble)
     ensemble, records = load_records(model.ensemble, table, y, record_options, expected.count if expected else None)
-    if expected and expected.count != len(records):
-        raise InputError(
-            f"{expected.source} has {counted(expected.count, 'row')} for {counted(len(records), 'record')}."
-        )
+    expected = expected and expected.for_records(len(records))
     model_names, notes = (
         [model.ensemble.inputs[index].name for index in records.order],
         list(table.notes if table else ()),
@@ -71,6 +72,13 @@ def load(
             options, note = infer(dump, lambda each: reread(each).ensemble, options, records.raw, expected)
             notes.insert(0, note)
     model = reread(options) if dump else replace(model, ensemble=ensemble)
+    if source.file_name and model.library.startswith("XGBoost") and model.options.missing is None:
+        notes += [
+            f"The records hold {marker}. If the model took that for missing, which its file does not say, "
+            f"give --missing."
+            for marker in _USUAL_MARKERS
+            if (records.raw == marker).any()
+        ]
     forest = Forest(model.ensemble)
     _refuse_bad_values(forest, records)
     return Loaded(model, model_names, forest, records, expected, notes)

@@ -102,7 +102,7 @@ def _expected_for(
 def _audit_notes(stored: dict[str, Any], is_bad: Flags, beyond: int) -> list[str]:
     notes = []
     shown = [
-        f"{flag(name)} {value}" if isinstance(value, str | int | float) else flag(name)
+        flag(name) if isinstance(value, dict) or len(str(value)) > 60 else f"{flag(name)} {value}"
         for name, value in stored.items()
         if value != []
     ]

@@ -51,7 +51,7 @@ class Prober:
                 ]
                 tried += sorted(inside, key=lambda value: (value % 1 != 0, abs(value))) + [low / 2 + high / 2]
         allowed = [special.value for place, special in enumerate(domain.specials) if condition.specials >> place & 1]
-        values = np.array(tried + allowed[1:] + allowed[:1])
+        values = np.array(tried + allowed[1:4] + allowed[:1])
         fitting = values[self._conditions.holds(condition, values)]
         return float(fitting[0]) if len(fitting) else None
 

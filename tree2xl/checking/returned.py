@@ -57,7 +57,13 @@ def reread(source: Source, plan: Plan, given: ModelOptions) -> tuple[Model | Non
         offsets = (stored.get("offset"), stored.get("exposure"))
         stored |= {"feature_names": [own for own, _ in plan.inputs if own not in offsets], "integer_features": []}
     stored = {name: value for name, value in stored.items() if getattr(given, name) is None}
-    return _as_in_workbook(source.read(replace(given, **stored), {}), plan), stored
+    model = source.read(replace(given, **stored), {})
+    # A booster numbers its classes, where the wrapper that made the workbook may have had names for them.
+    classes, numbers = model.ensemble.classes, list(range(len(plan.classes)))
+    if classes and list(classes.labels) == numbers and set(plan.classes) != set(numbers) and given.classes is None:
+        stored["classes"] = plan.classes
+        model = source.read(replace(given, **stored), {})
+    return _as_in_workbook(model, plan), stored
 
 
 def _through_its_dump(source: Source, plan: Plan, given: ModelOptions) -> tuple[Model | None, dict[str, Any]]:
@@ -85,8 +91,9 @@ def _as_in_workbook(model: Model, plan: Plan) -> Model | None:
     if len(order) != len(plan.inputs) or (order if ensemble.complete else sorted(order)) != in_order:
         return None
     if ensemble.classes:
-        is_unlabelled = ensemble.classes.labels == tuple(range(len(plan.classes)))
-        labels = tuple(plan.classes) if is_unlabelled else ensemble.classes.labels
+        labels = ensemble.classes.labels
+        # TRUE and FALSE equal 1 and 0, but are written otherwise.
+        labels = tuple(plan.classes) if labels == tuple(plan.classes) else labels
         ensemble = replace(
             ensemble, classes=replace(ensemble.classes, labels=labels, is_prediction=plan.predicts_class)
         )

@@ -14,7 +14,7 @@ from tree2xl.explain.explainer import Explainer
 from tree2xl.readers.model import Model
 from tree2xl.workbook.addresses import Area
 from tree2xl.workbook.layout import WHAT_IF, WHAT_IF_ROW, WHAT_IF_WORKINGS, Layout
-from tree2xl.workbook.sheets.reasons import ReasonCells
+from tree2xl.workbook.sheets.reasons import SHOWN_DIGITS, ReasonCells
 
 _SHAP_ROUNDING = 20
 """Libraries sum SHAP values over every node rather than one leaf of each tree, so theirs round more than a margin."""
@@ -64,7 +64,8 @@ class WhatIfTrial:
             yield Problem(message, WHAT_IF, tree=difference.tree)
 
         margin, tolerance = scores.margins[0, self._output], forest.tolerances(scores)[0][0, self._output]
-        tolerance += 1e-10 * np.abs(forest.values).max() * len(ensemble.inputs)
+        largest = max(np.abs(forest.values).max(), *map(abs, ensemble.base)) or 1
+        tolerance += largest * len(ensemble.inputs) * 10.0 ** (1 - SHOWN_DIGITS) / 2
         totals = {"the running sum": self._numbers(cells.trees.column_at(3))[-1]}
         if self._layout.plan.contributions:
             found = self._numbers(cells.contributions)

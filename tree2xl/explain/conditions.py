@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tree2xl.arrays import Flags, Floats
-from tree2xl.explain.domains import HIGHEST, LOWEST, Condition, Domain, Edge, Special
+from tree2xl.explain.domains import BLANK_BIT, HIGHEST, LOWEST, Condition, Domain, Edge, Special
 from tree2xl.explain.wording import in_words
 from tree2xl.ir import BEYOND_ANY_INPUT, SINGLE_EPSILON, Bound, Ensemble, Feature, Input, Split, Tree, plain
 from tree2xl.steps import (
@@ -20,6 +20,7 @@ from tree2xl.steps import (
     WholeCode,
     apply_steps,
     last_raw_at_most,
+    up_to_last_refusal,
 )
 
 _LOSES_ORDER = Recode | Equals | IsMissing | WholeCode
@@ -121,7 +122,7 @@ class Conditions:
         domain = Domain(source, specials, is_ordered)
         tried = np.array([special.value for special in specials] + [domain.ordinary_value])
         refused = np.zeros(len(tried), dtype=bool)
-        for steps in {feature.steps for feature, _ in features}:
+        for steps in {up_to_last_refusal(feature.steps) for feature, _ in features}:
             refused |= np.isinf(apply_steps(steps, tried))
         domain.accepted, domain.accepts_ordinary = _bits(~refused[:-1]), not refused[-1]
         return domain
@@ -176,10 +177,10 @@ class Conditions:
 
     def holds(self, condition: Condition, values: Floats) -> Flags:
         holds = (values > condition.low.last_low) & (values <= condition.high.last_low)
-        for place, special in enumerate(self.domains[condition.input].specials):
-            holds[(values >= special.low) & (values <= special.high) if place else np.isnan(values)] = (
-                condition.specials >> place & 1
-            )
+        lows, highs = self.domains[condition.input].special_ranges
+        for row, place in np.argwhere((values[:, None] >= lows) & (values[:, None] <= highs)).tolist():
+            holds[row] = condition.specials >> place & 1
+        holds[np.isnan(values)] = condition.specials & BLANK_BIT
         return holds
 
     def is_possible(self, condition: Condition) -> bool:

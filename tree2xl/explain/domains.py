@@ -2,8 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
+from tree2xl.arrays import Floats
 from tree2xl.ir import Input
 from tree2xl.steps import (
     UNKNOWN,
@@ -67,7 +71,11 @@ class Domain:
     def ordinary_value(self) -> float:
         return UNKNOWN if self.source.labels else _NO_CATEGORY
 
-    @property
+    @cached_property
+    def special_ranges(self) -> Floats:
+        return np.array([special[:2] for special in self.specials]).T
+
+    @cached_property
     def categories(self) -> list[int]:
         """Places among the specials of the accepted values other than blank."""
         return [place for place in range(1, len(self.specials)) if self.accepted >> place & 1]

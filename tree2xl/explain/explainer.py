@@ -156,9 +156,7 @@ class Explainer:
         return grid[self.accepts(index, grid)]
 
     def accepts(self, index: int, values: Floats) -> np.ndarray:
-        tried = np.zeros((len(values), len(self.names)))
-        tried[:, index] = values
-        return ~self.forest.refused(tried)[:, index]
+        return ~self.forest.refuses(index, values)
 
     def curves(self, inputs: Sequence[int], points: Floats) -> Floats:
         """Outputs by sampled record, point and output."""

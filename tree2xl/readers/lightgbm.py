@@ -13,9 +13,9 @@ from tree2xl.ir import Bound, Classes, Ensemble, Feature, Input, Leaf, Node, Spl
 from tree2xl.links import Link, LinkKind
 from tree2xl.options import ModelOptions
 from tree2xl.readers import structure
-from tree2xl.readers.inputs import categorical_input, given_categories, names_in_order
+from tree2xl.readers.inputs import are_numbers, categorical_input, given_categories, names_in_order
 from tree2xl.readers.lightgbm_native import LightGBMNative, load_booster
-from tree2xl.readers.model import FrameCategories, Model, class_labels, refuse_options
+from tree2xl.readers.model import FrameCategories, Model, class_labels, refuse_one_class, refuse_options
 from tree2xl.readers.structure import require
 from tree2xl.readers.thresholds import double_at_most
 from tree2xl.steps import MISSING, Replace, Step, WholeCode
@@ -51,6 +51,7 @@ def read_fitted(fitted: Any, options: ModelOptions, frame_categories: FrameCateg
     if wrapper:
         ensemble = replace(ensemble, importances=tuple(map(float, wrapper.feature_importances_)))
     if hasattr(wrapper, "predict_proba") and model.objective != "custom":
+        refuse_one_class(fitted)
         if ensemble.classes is None and any(link.kind != "sigmoid" for link in ensemble.links):
             raise InputError(
                 f"An LGBMClassifier with the objective {model.objective} is not supported. Use its booster_."
@@ -158,19 +159,23 @@ def _labels(tail: str, header: dict[str, str], names: list[str], known: FrameCat
     named = [index for index, name in enumerate(names) if name.replace(" ", "_") in by_name]
     if not stored:
         return {index: list(by_name[names[index].replace(" ", "_")]) for index in named}
+    infos = header["feature_infos"].split(" ")
+    require(all(isinstance(each, list) for each in stored), "the labels are damaged")
+    if len(named) == len(stored):
+        return dict(zip(named, stored))
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", tail, re.MULTILINE)
-    candidates = [
-        named,
-        sorted(map(int, declared[1].split(","))) if declared else [],
-        [index for index, info in enumerate(header["feature_infos"].split(" ")) if info[0] not in "[n"],
-    ]
-    for columns in candidates:
-        if len(columns) == len(stored):
-            require(max(columns) < len(names) and all(isinstance(each, list) for each in stored), "labels are damaged")
-            return dict(zip(columns, stored))
+    columns = [index for index, info in enumerate(infos) if info[0] not in "[n"]
+    columns = sorted(map(int, declared[1].split(","))) if declared else columns
+    # An ordered categorical is stored as plain codes. Numeric labels that may be its would be misread unnoticed.
+    has_rival = any(
+        are_numbers(each) and each != list(range(len(each))) and f"[0:{len(each) - 1}]" in infos for each in stored
+    )
+    if len(columns) == len(stored) and max(columns) < len(names) and not has_rival:
+        return dict(zip(columns, stored))
     raise InputError(
         f"The model holds labels for {len(stored)} pandas categorical columns, but not which columns they are. "
-        "Name them with --categories, or pass a frame with the training dtypes as X."
+        f"Name those columns with --categories, whose labels in order are {quoted(stored)}; "
+        f"or pass a frame with the training dtypes as X."
     )
 
 

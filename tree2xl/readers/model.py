@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tree2xl.arrays import Floats, Ints
-from tree2xl.errors import InputError, counted, did_you_mean, quoted
+from tree2xl.errors import InputError, counted, quoted
 from tree2xl.ir import Classes, Ensemble, Feature, Input, Label, plain
 from tree2xl.links import apply_links
 from tree2xl.options import ModelOptions, as_list, flag
@@ -29,6 +29,7 @@ class Native(ABC):
     """How many of the ensemble's inputs it takes. An offset may follow them."""
     takes_codes = False
     """Whether it reads a plain number in a categorical column as a code, where we read it as a label."""
+    takes_missing_when_sparse = True
 
     @abstractmethod
     def frame(self, raw: Floats) -> Any:
@@ -114,6 +115,13 @@ def class_labels(classes: Any) -> tuple[Label, ...]:
     return tuple(map(label, as_list(classes)))
 
 
+def refuse_one_class(classifier: Any) -> None:
+    if len(classifier.classes_) < 2:
+        raise InputError(
+            f"This {type(classifier).__name__} has seen only one class. Fit it on records of at least two."
+        )
+
+
 def refuse_options(options: ModelOptions, allowed: Sequence[str], kind: str) -> None:
     for name in options.given().keys() - {"classes", "feature_names", *allowed}:
         raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")
@@ -146,6 +154,6 @@ def _with_offset(ensemble: Ensemble, name: str, take_log: bool) -> Ensemble:
     inputs = ensemble.inputs if name in names else (*ensemble.inputs, Input(name))
     index = names.index(name) if name in names else len(names)
     if inputs[index].labels:
-        raise InputError(f"The offset {quoted(name)} holds labels, not numbers.{did_you_mean(name, names)}")
+        raise InputError(f"The offset {quoted(name)} holds labels, not numbers. Name a numeric column.")
     steps = (Log(plus_one=False), Fill(REFUSED)) if take_log else (Fill(REFUSED),)
     return replace(ensemble, inputs=inputs, offset=Feature(name, index, steps))

@@ -51,14 +51,13 @@ def read_pipeline(pipeline: Any, options: ModelOptions, read: Reader) -> Model:
         for index in kept
     )
     native = _PipelineNative(transformers, inner, tracer, dict(zip(kept, inputs)), count, own_names)
-    last_steps: tuple[Step, ...] = ()
-    if inner.ensemble.absent_is_missing and native.gives_sparse():
-        last_steps = (Replace(0.0, 0.0, MISSING),)
+    if native.gives_sparse():
+        features = [_when_sparse(feature, inner) for feature in features]
     place = {index: new for new, index in enumerate(kept)}
     ensemble = replace(
         inner.ensemble,
         inputs=inputs,
-        features=tuple(Feature(each.name, place[each.input], each.steps + last_steps) for each in features),
+        features=tuple(Feature(each.name, place[each.input], each.steps) for each in features),
         named=named,
         absent_is_missing=False,
     )
@@ -92,6 +91,16 @@ def _trace(tracer: Tracer, transformers: list[Any], names: list[str], inner: Ens
             own = ()
         features.append(Feature(column.name, column.input, steps + own))
     return tracer, features
+
+
+def _when_sparse(feature: Feature, inner: Model) -> Feature:
+    """XGBoost takes the zeros of sparse columns for missing, and scikit-learn takes no missing value in them."""
+    last: tuple[Step, ...] = ()
+    if inner.ensemble.absent_is_missing:
+        last = (Replace(0.0, 0.0, MISSING),)
+    elif inner.native and not inner.native.takes_missing_when_sparse and can_be_missing(feature.steps):
+        last = (Fill(REFUSED),)
+    return replace(feature, steps=feature.steps + last)
 
 
 def _with_clear_bounds(ensemble: Ensemble) -> Ensemble:
@@ -136,8 +145,10 @@ class _PipelineNative(Native):
     def frame(self, raw: Floats) -> Any:
         columns: list[Any] = [np.full(len(raw), np.nan)] * self._count
         for values, (index, source) in zip(raw.T, self._inputs.items()):
-            missing = None if index in self._tracer.none_is_missing else np.nan
+            missing: Any = None if index in self._tracer.none_is_missing else np.nan
             columns[index] = as_labels(values, source, self._tracer.labels[index], missing)
+            if index in self._tracer.held_as_objects and not source.labels:
+                columns[index] = np.where(np.isnan(values), missing, values.astype(object))
         return sklearn_frame(columns, self._names)
 
     def _transformed(self, X: Any) -> Any:

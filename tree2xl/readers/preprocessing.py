@@ -47,6 +47,7 @@ class Tracer:
         """For each raw text column, each label's text and the object that it stands for."""
         self.choices: dict[int, set[float]] = defaultdict(set)
         self.none_is_missing: set[int] = set()
+        self.held_as_objects: set[int] = set()
         self.encoded: set[int] = set()
         """Raw columns that some encoder needs, even if its results are then dropped."""
 
@@ -190,6 +191,8 @@ class Tracer:
                     )
                 self.none_is_missing.add(column.input)
             numeric = categories.dtype.kind in "biuf"
+            if not numeric:
+                self.held_as_objects.add(column.input)
             unseen = max(map(float, values), default=0) * 2 % 1e9 + 0.123 if are_numbers(values) else "\0unseen"
             anything = categories.tolist()[0]
             takes_missing.append(bool(blanks) or not is_strict)

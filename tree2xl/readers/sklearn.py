@@ -16,7 +16,7 @@ from tree2xl.links import Link
 from tree2xl.options import ModelOptions
 from tree2xl.readers import structure
 from tree2xl.readers.inputs import as_labels, categorical_input, is_missing, label_text, names_in_order
-from tree2xl.readers.model import Model, Native, as_matrix, class_labels, places_among, refuse_options
+from tree2xl.readers.model import Model, Native, as_matrix, class_labels, places_among, refuse_one_class, refuse_options
 from tree2xl.readers.sklearn_trees import read_decision_tree, read_histogram_tree
 from tree2xl.records.expected import Answers
 from tree2xl.steps import MISSING, REFUSED, Fill, Step
@@ -131,8 +131,7 @@ def read_fitted(estimator: Any, options: ModelOptions) -> Model:
     ]
     classes = None
     if hasattr(estimator, "predict_proba"):
-        if len(estimator.classes_) < 2:
-            raise InputError(f"This {kind} has seen only one class. Fit it on records of at least two.")
+        refuse_one_class(estimator)
         classes = replace(parts.classes, labels=class_labels(estimator.classes_))
     with np.errstate(invalid="ignore"):
         importances: Floats = np.nan_to_num(getattr(estimator, "feature_importances_", ()))
@@ -187,6 +186,8 @@ def sklearn_frame(columns: list[Any], names: Any) -> Any:
 
 
 class _SklearnNative(Native):
+    takes_missing_when_sparse = False
+
     def __init__(self, estimator: Any, ensemble: Ensemble, labels: Labels) -> None:
         import sklearn
 

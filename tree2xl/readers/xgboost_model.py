@@ -160,6 +160,9 @@ def read_fitted(fitted: Any, options: ModelOptions, frame_categories: FrameCateg
         ensemble = replace(ensemble, importances=tuple(wrapper.feature_importances_.tolist()))
     if hasattr(wrapper, "predict_proba"):
         ensemble = _as_classifier(ensemble, fitted.classes_)
+        if ensemble.classes is None:
+            note = "Each Prediction is a label's probability, as from predict_proba; predict says 1 above 0.5."
+            model = replace(model, notes=(*model.notes, note))
     return replace(
         model,
         ensemble=ensemble,

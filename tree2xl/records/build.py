@@ -148,7 +148,10 @@ def _follow_table(ensemble: Ensemble, table: Table, columns: list[int]) -> tuple
     if table.has_header:
         for index, (column, source) in enumerate(zip(columns, ensemble.inputs)):
             theirs = table.names[column]
-            if theirs and (not ensemble.named or theirs in source.aliases or theirs.replace(" ", "_") == source.name):
+            is_distinct = theirs and table.names.count(theirs) == 1
+            if is_distinct and (
+                not ensemble.named or theirs in source.aliases or theirs.replace(" ", "_") == source.name
+            ):
                 names[index] = theirs
         if ensemble.named and not ensemble.complete:
             order.sort(key=columns.__getitem__)
@@ -190,7 +193,7 @@ def _numbers(ensemble: Ensemble, index: int, table: Table, column: int, decimal:
 
 def _codes(table: Table, column: int, source: Input) -> tuple[Floats, dict[int, str]]:
     """Each cell's place among the labels, and the text of the cells that are none of them."""
-    if column >= len(table.columns) or table.sparse:
+    if column >= len(table.columns) or (table.sparse and table.lines):
         raise InputError(f"{quoted(source.name)} holds labels, which {table.source} cannot. Use a table of labels.")
     known = {label: float(code) for code, label in enumerate(source.labels)}
     if EMPTY_LABEL in known:
@@ -203,7 +206,7 @@ def _codes(table: Table, column: int, source: Input) -> tuple[Floats, dict[int, 
     for row, cell in enumerate(table.columns[column].tolist()):
         if cell is None or cell != cell:
             continue
-        text = plain(cell) if isinstance(cell, int | float) else str(cell)
+        text = plain(cell) if isinstance(cell, float) else str(cell)
         if from_text_file and text not in known:
             text = tidy(text)
         if text in known:

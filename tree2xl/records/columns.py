@@ -17,7 +17,7 @@ ENCODING_HINT = " If letters look wrong, name the file's encoding with --encodin
 
 def find_column(table: Table, spellings: Sequence[str]) -> int | None:
     """The column with exactly one of these names, or else with one that differs in case or spaces."""
-    for normalise in (str, str.strip, fold):
+    for normalise in (str, lambda name: name.strip().replace(" ", "_"), fold):
         wanted = set(map(normalise, spellings))
         found = [column for column, name in enumerate(table.names) if normalise(name) in wanted]
         if len(found) > 1:

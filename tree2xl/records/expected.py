@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tree2xl.arrays import Floats, Ints
-from tree2xl.errors import InputError, listed
+from tree2xl.errors import InputError, counted, listed
 from tree2xl.records.numbers import decimal_mark, numbers_of
 from tree2xl.records.rows import Vocabulary, fold
 from tree2xl.records.table import Table, table_from_object
@@ -53,6 +53,15 @@ class Expected:
     source: str
     answers: Answers
     count: int
+    starts_with_zero: bool = False
+
+    def for_records(self, count: int) -> "Expected":
+        """pandas heads an unnamed column with 0, which only the number of records tells from a prediction."""
+        if self.starts_with_zero and self.count == count + 1:
+            return Expected(self.source, self.answers.rows(slice(1, None)), count)
+        if self.count != count:
+            raise InputError(f"{self.source} has {counted(self.count, 'row')} for {counted(count, 'record')}.")
+        return self
 
 
 def read_expected(expected: Any, encoding: str | None = None) -> Expected:
@@ -90,7 +99,7 @@ def read_expected(expected: Any, encoding: str | None = None) -> Expected:
         output_rounding=_rounding(table, roles["outputs"], found.get("outputs"), decimal),
         margin_rounding=_rounding(table, roles["margins"], found.get("margins"), decimal),
     )
-    return Expected(table.source, answers, len(table))
+    return Expected(table.source, answers, len(table), not table.has_header and table.columns[0][0] == "0")
 
 
 def _rounding(table: Table, columns: list[int], values: Floats | None, decimal: str) -> Floats | float:

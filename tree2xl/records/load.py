@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tree2xl.errors import InputError, counted
+from tree2xl.errors import InputError, counted, quoted
 from tree2xl.ir import Ensemble
 from tree2xl.options import RecordOptions, as_list
 from tree2xl.records.build import Records, build_records, no_records
@@ -24,6 +24,23 @@ def table_in_file(path: str | PathLike[str], ensemble: Ensemble, options: Record
     table = read_table(Path(path), Vocabulary(names, labels), options.encoding)
     table.decimal = options.decimal
     return table
+
+
+def codes_to_labels(table: Table, ensemble: Ensemble) -> None:
+    """XGBoost and LightGBM read the categories in an array of numbers as codes, so we do too."""
+    if any(column.dtype == object for column in table.columns):
+        return
+    for column, source in enumerate(ensemble.inputs[: len(table.columns)]):
+        if known := source.labels or source.choices:
+            codes = table.columns[column].astype(float)
+            for row in np.flatnonzero(~np.isnan(codes) & ~np.isin(codes, range(len(known))))[:1].tolist():
+                raise InputError(
+                    f"{table.place(row, column)}: {codes[row]:g} is no code of {quoted(source.name)}, whose codes run "
+                    f"from 0 to {len(known) - 1}. To give labels, use a DataFrame."
+                )
+            table.columns[column] = np.array(
+                [None if code != code else known[int(code)] for code in codes], dtype=object
+            )
 
 
 def load_records(

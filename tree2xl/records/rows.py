@@ -76,7 +76,7 @@ def _find_start(rows: list[Row], vocabulary: Vocabulary) -> tuple[int, bool]:
         is_title = widest > 1 and filled(cells) <= max(1, widest // 3) and (words or not filled(cells))
         if not is_title:
             texts = [str(cell).strip() for cell in cells if not _is_blank(cell)]
-            is_numbering = len(texts) > 1 and texts == [str(number) for number in range(len(texts))]
+            is_numbering = len(cells) > 1 and texts == [str(number) for number in range(len(texts))]
             below = top[start + 1 :]
             has_word_above_numbers = any(
                 cell in words and all(looks_numeric(row[column]) for row in below if column < len(row))

@@ -51,4 +51,6 @@ class Plan:
         )
         if not 0 <= plan.records <= plan.rows < 1 << 20 or not all(isinstance(name, str) for name in names):
             raise ValueError("an entry is out of range")
+        if not all(isinstance(label, str | int | float) for label in plan.classes):
+            raise ValueError("a class is of the wrong kind")
         return plan

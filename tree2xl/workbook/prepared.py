@@ -24,7 +24,7 @@ from tree2xl.steps import (
     WholeCode,
     apply_step,
     can_be_missing,
-    can_refuse,
+    up_to_last_refusal,
 )
 from tree2xl.workbook.addresses import Area, across, here
 from tree2xl.workbook.constants import BLANK, Constants
@@ -71,20 +71,19 @@ class Prepared:
         # In input order, so that the columns do not depend on the order in which a reader met the features.
         for index, feature in sorted(enumerate(ensemble.features), key=lambda each: each[1].input):
             # An unused feature needs only the steps that could refuse a value.
-            needed = max((place + 1 for place, step in enumerate(feature.steps) if can_refuse(step)), default=0)
-            column = self._chain(feature, len(feature.steps) if index in forms else needed)
+            column = self._chain(feature, feature.steps if index in forms else up_to_last_refusal(feature.steps))
             for form in sorted(forms.get(index, ())):
                 as_it_is = form != "key" and not can_be_missing(feature.steps)
                 header = f"{feature.name}: {_FORM_TITLES[form]}"
                 self.tested[index, form] = column if as_it_is else self._derive(column, form, header)
-        self.offset = ensemble.offset and self._chain(ensemble.offset, len(ensemble.offset.steps))
+        self.offset = ensemble.offset and self._chain(ensemble.offset, ensemble.offset.steps)
 
     def __len__(self) -> int:
         return len(self.columns)
 
-    def _chain(self, feature: Feature, count: int) -> int:
+    def _chain(self, feature: Feature, steps: tuple[Step, ...]) -> int:
         column, name = FIRST_CLEAN + feature.input, self._ensemble.inputs[feature.input].name
-        for step in feature.steps[:count]:
+        for step in steps:
             header = feature.name if isinstance(step, Equals | IsMissing) else f"{name}: {_title(step)}"
             self._constants.add_step(feature.input, header, step)
             column = self._derive(column, step, header)

@@ -24,6 +24,7 @@ class Style(NamedTuple):
     vertical: str = ""
     wrap: bool = False
     shrink: bool = False
+    indent: int = 0
     borders: str = ""
     """Any of the letters l, r, t and b."""
     border_ink: str = LINE

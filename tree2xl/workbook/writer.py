@@ -126,6 +126,7 @@ class _StreamingWriter(ExcelWriter):
                 style.vertical or None,
                 wrap_text=style.wrap or None,
                 shrink_to_fit=style.shrink or None,
+                indent=style.indent,
             )
             cell.number_format, cell.quotePrefix = style.number_format, style.quoted
             number = self._style_numbers[style] = cell.style_id

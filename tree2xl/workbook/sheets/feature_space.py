@@ -50,7 +50,7 @@ class _Side:
         return min(max(edge.readable, self.axis.low), self.axis.high)
 
     def share(self, span: tuple[Edge, Edge]) -> float:
-        return (self.at(span[1]) - self.at(span[0])) / (self.at(HIGHEST) - self.at(LOWEST))
+        return (self.at(span[1]) - self.at(span[0])) / (self.at(HIGHEST) - self.at(LOWEST) or 1)
 
     def condition(self, index: int, span: tuple[Edge, Edge]) -> Condition:
         if self.domain.is_ordered:
@@ -180,8 +180,8 @@ def _add_regions(
             style,
         )
     columns["Leaves"] = (
-        [shortened(", ".join(str(leaf.id) for leaf in each), 200) for each in leaves],
-        styles.Style(align="center"),
+        [shortened(", ".join(str(leaf.id) for leaf in each), 90) for each in leaves],
+        styles.Style(align="left", indent=1),
     )
     tables.add("Rectangles", columns)
     return [_short(each[0]) if len(each) == 1 else f"{_short(each.min())} to {_short(each.max())}" for each in values]

@@ -39,12 +39,12 @@ class Gallery:
 
 def fitted_axis(title: str, low: float, high: float) -> Axis:
     """An axis that spans these values, from round number to round number, and not from zero."""
-    span = high - low or abs(high) or 1
+    span = max(high - low, 1e-13 * abs(high)) if high > low else abs(high) or 1
     rough = span / 6
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
-    start, end = (float(f"{number * step:.12g}") for number in (first - (first == last), last + (first == last)))
+    first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
+    start, end = (float(f"{number * step:.15g}") for number in (first - (first == last), last + (first == last)))
     # Fixed decimals keep a tick that should be zero from reading 1E-16.
     decimals = max(0, -math.floor(math.log10(step) + 1e-9))
     number_format = (

@@ -19,11 +19,12 @@ from tree2xl.workbook.layout import SHAP_WORKINGS, WHAT_IF_ROW, WHAT_IF_WORKINGS
 from tree2xl.workbook.sheets.what_if_workings import shown
 
 REASONS = 4
+SHOWN_DIGITS = 10
+"""Contributions are rounded to this many digits of the model's largest value."""
 WIDTH = 11
 _BARS = 10
 _NAME_CHARACTERS, _VALUE_CHARACTERS = 26, 20
 _FIRST_ROW = 9
-_TIE_BREAK = 1e-11
 _PARTS = ("Unseen", "Raises", "Raises", "Lowers", "Lowers", "Total")
 
 
@@ -46,11 +47,14 @@ class Reasons:
     cells: ReasonCells
     base: float
     values: Floats
-    keys: Floats
-    """The values, made distinct so that LARGE and MATCH can rank equal ones."""
     pairs: list[tuple[str, str]]
     """Each input's name and value."""
     digits: int
+
+    def keys(self, by_size: bool = False) -> Floats:
+        """For LARGE and MATCH to rank by: the value as a whole number, plus a fraction that parts equal ones."""
+        whole, count = (self.values * 10.0**self.digits).round(), len(self.values)
+        return (np.abs(whole) if by_size else whole) + np.arange(count, 0, -1) / (count + 1)
 
     @cached_property
     def phrases(self) -> list[str]:
@@ -61,19 +65,14 @@ def reasons_of(contents: Contents) -> Reasons:
     ensemble, shap, raw = contents.ensemble, contents.explainer.tree_shap, contents.what_if.raw[:1]
     values = (shap.values if contents.plan.contributions == "shap" else shap.path_contributions)(raw)[0, :, 0]
     # Rounding clears the noise that would otherwise count as a reason, and rank differently from engine to engine.
-    digits = 11 - math.floor(math.log10(contents.margin_size))
+    digits = SHOWN_DIGITS - 1 - math.floor(math.log10(contents.margin_size))
     values = values.round(digits)
-    keys = values * (1 - _TIE_BREAK * np.arange(len(values)))
     word = contents.layout.constants.missing_word
     pairs = [
         (source.name, plain(shown(contents, index, raw[0, index], word)))
         for index, source in enumerate(ensemble.inputs)
     ]
-    return Reasons(ReasonCells(len(values), ensemble.outputs), float(shap.base[0]), values, keys, pairs, digits)
-
-
-def _size_keys(reasons: Reasons) -> Floats:
-    return np.abs(reasons.keys) + 1e-200 * np.arange(len(reasons.keys), 0, -1)
+    return Reasons(ReasonCells(len(values), ensemble.outputs), float(shap.base[0]), values, pairs, digits)
 
 
 def add_workings(sheet: Sheet, contents: Contents, total_of: Callable[[int], str]) -> None:
@@ -101,10 +100,9 @@ def add_workings(sheet: Sheet, contents: Contents, total_of: Callable[[int], str
         reasons.values,
         contents.margin_style,
     )
-    sheet.fill(first, 3, count, f"{here(2)}*(1-{_TIE_BREAK:.0E}*(ROW()-{first}))", reasons.keys, contents.margin_style)
-    sheet.fill(
-        first, 4, count, f"ABS({here(3)})+1E-200*({first + count}-ROW())", _size_keys(reasons), contents.margin_style
-    )
+    whole, fraction = f"ROUND({here(2)}*10^{reasons.digits},0)", f"({first + count}-ROW())/{count + 1}"
+    sheet.fill(first, 3, count, f"{whole}+{fraction}", reasons.keys(), styles.SCIENTIFIC)
+    sheet.fill(first, 4, count, f"ABS({whole})+{fraction}", reasons.keys(by_size=True), styles.SCIENTIFIC)
 
     sheet.header(cells.bases.row - 1, 1, "Output")
     sheet.header(cells.bases.row - 1, 2, "Base value")
@@ -118,7 +116,7 @@ def add_workings(sheet: Sheet, contents: Contents, total_of: Callable[[int], str
 def _bars(contents: Contents, reasons: Reasons) -> tuple[list[str], list[int], Floats, Floats, list[Floats]]:
     """Labels, the inputs in rank order, each bar's change and end, and the parts that are stacked to draw it."""
     cells = reasons.cells
-    order = np.argsort(-_size_keys(reasons), kind="stable")
+    order = np.argsort(-reasons.keys(by_size=True), kind="stable")
     top, has_rest = order[: cells.ranked].tolist(), len(order) > cells.ranked
     changes = np.array(
         [reasons.base, *reasons.values[top], *([reasons.values[order[cells.ranked :]].sum()] if has_rest else []), 0]
@@ -195,22 +193,22 @@ def waterfall(contents: Contents, reasons: Reasons) -> Chart:
 
 def sentences(contents: Contents, reasons: Reasons, raising: bool) -> tuple[list[str], list[str]]:
     """The formulas and saved text of the strongest reasons in one direction."""
-    cells, decimals = (
-        reasons.cells,
-        max(0, 2 - math.floor(math.log10(contents.margin_size)) - (contents.margin_size < 1)),
-    )
-    decimals = decimals if contents.margin_size >= 10 else max(2, decimals)
+    cells, usual = reasons.cells, 0 if contents.margin_size >= 1000 else 2
     keys, verb = cells.signed_keys.ref(), " raised the score by " if raising else " lowered the score by "
-    order = np.argsort(-reasons.keys if raising else reasons.keys, kind="stable")[:REASONS]
+    order = np.argsort(-reasons.keys() if raising else reasons.keys(), kind="stable")[:REASONS]
     formulas, texts = [], []
     for rank, index in enumerate(order.tolist(), 1):
         key = f"{'LARGE' if raising else 'SMALL'}({keys},{rank})"
         place = f"MATCH({key},{keys},0)"
-        sentence = (
-            f'INDEX({cells.phrases.ref()},{place})&"{verb}"&FIXED(ABS(INDEX({cells.values.ref()},{place})),{decimals})'
-        )
-        formulas.append(f'IF({key}{">" if raising else "<"}0,{sentence},"")')
+        size = f"ABS(INDEX({cells.values.ref()},{place}))"
+        # A small effect gets the decimals that keep it from reading 0.00.
+        sentence = f'INDEX({cells.phrases.ref()},{place})&"{verb}"&FIXED({size},MAX({usual},-INT(LOG10({size}))))'
+        formulas.append(f'IF({key}{">1" if raising else "<0"},{sentence},"")')
         value = reasons.values[index] if raising else -reasons.values[index]
-        rounded = Decimal(f"{abs(value):.15g}").quantize(Decimal(1).scaleb(-decimals), ROUND_HALF_UP, Context(prec=400))
-        texts.append(f"{reasons.phrases[index]}{verb}{rounded:,f}" if value > 0 else "")
+        texts.append(f"{reasons.phrases[index]}{verb}{_fixed(value, usual)}" if value > 0 else "")
     return formulas, texts
+
+
+def _fixed(value: float, usual: int) -> str:
+    last_place = Decimal(1).scaleb(min(-usual, math.floor(math.log10(value))))
+    return f"{Decimal(f'{value:.15g}').quantize(last_place, ROUND_HALF_UP, Context(prec=400)):,f}"

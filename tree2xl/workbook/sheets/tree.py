@@ -33,7 +33,7 @@ _LONGEST_RULE = 16_000
 _CELL = Style(vertical="center")
 _CENTRED = _CELL.but(align="center")
 _COUNT = _CELL.but(number_format="#,##0")
-_TEXT = _CELL.but(wrap=True, size=10)
+_TEXT = _CELL.but(wrap=True, size=10, align="left", indent=1)
 _EXACT = _CELL.but(align="right")
 _STAT = _CELL.but(number_format="#,##0.00", ink=styles.GREY)
 

@@ -74,7 +74,9 @@ def _add_choices(sheet: Sheet, contents: Contents) -> None:
     is_record = f"IF(AND({record}>=1,{record}<={contents.plan.rows}),COUNTA({row_of_data}),0)>0"
     chosen_output = "1"
     if outputs := layout.constants.outputs:
-        chosen_output = f"{outputs.code_of(cells.output.ref(), otherwise='NA()')}+1"
+        # The drop-down has "class 2", and someone may type just 2.
+        by_label = outputs.code_of(f'"class "&{cells.output.ref()}', otherwise="NA()")
+        chosen_output = f"{outputs.code_of(cells.output.ref(), otherwise=by_label)}+1"
     for area, title, formula, value in (
         (
             cells.chosen_record,
