@@ -138,6 +138,22 @@ def test_inputs_and_unnamed_files_are_never_overwritten(tmp_path, monkeypatch, c
     assert run(capsys, "convert", CASE.model, "--no-explain", "-o", "model.xlsx")[0] == 0
 
 
+@pytest.mark.parametrize(
+    ("case", "sound", "damaged"),
+    [("3.4-vector-leaf", '"sum_hessian"', '"sum_h0sian"'), ("3.4-dart", '"default_left":[0', '"default_left":[7')],
+)
+def test_damage_that_would_crash_or_mislead_xgboost_itself(case, sound, damaged, tmp_path, book):
+    (tmp_path / "model").write_text(Case(case).model.read_text().replace(sound, damaged, 1))
+    with pytest.raises(tree2xl.InputError, match="not a sound XGBoost model"):
+        tree2xl.convert(tmp_path / "model", book)
+
+
+def test_lightgbm_trees_run_together(tmp_path, book):
+    text = lgb.LGBMRegressor(n_estimators=2, verbose=-1).fit(*sample_data()).booster_.model_to_string()
+    with pytest.raises(tree2xl.InputError, match="not a sound LightGBM model"):
+        tree2xl.convert(text.replace("\n\n\nTree=1", "\nTree=1"), book)
+
+
 @pytest.fixture(scope="module")
 def sound_files():
     X, y = sample_data(categories=True)

@@ -78,13 +78,14 @@ def _fields(block: str) -> dict[str, str]:
     lines = block.strip().split("\n")
     fields = {key: value for key, _, value in (line.partition("=") for line in lines)}
     require(len(fields) == len(lines) and "" not in fields, "a line is repeated or empty")
+    require(all("=" in line or line in ("tree", "average_output") for line in lines), "a line has no value")
     return fields
 
 
 def _read_sound(text: str, kind: str, options: ModelOptions, frame_categories: FrameCategories) -> Model:
     body, ending, tail = text.partition("\nend of trees")
     require(ending, "it is cut short")
-    head, *blocks = re.split(r"\n(?=Tree=)", body)
+    head, *blocks = re.split(r"\n\n(?=Tree=)", body)
     header = _fields(head)
     outputs, count = int(header["num_tree_per_iteration"]), int(header["max_feature_idx"]) + 1
     structure.refuse_oversize(len(blocks), 0, outputs)

@@ -76,7 +76,7 @@ class Model:
 
     def contributions(self, raw: Floats) -> Floats | None:
         """The library's SHAP values by record, input and output."""
-        if not self.native:
+        if not self.native or not self.ensemble.has_cover:
             return None
         with warnings.catch_warnings(action="ignore"):
             by_feature = self.native.contributions(self.native.frame(raw[:, : self.native.width]))

@@ -1,6 +1,7 @@
 """From an XGBoost model, in a JSON or UBJ file or fitted in memory, to the IR."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -25,8 +26,10 @@ from tree2xl.readers.xgboost_common import (
     xgboost_ensemble,
 )
 from tree2xl.readers.xgboost_native import XGBoostNative, load_booster
-from tree2xl.readers.xgboost_trees import integers, read_tree
+from tree2xl.readers.xgboost_trees import integers, read_tree, require_whole
 
+_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?"
+_BASE_SCORE = re.compile(rf"{_NUMBER}|\[{_NUMBER}(, ?{_NUMBER})*\]")
 _OPTIONS = [
     *("objective", "base_score", "num_class", "num_parallel_tree", "tree_weights", "xgboost_version", "indicators"),
     *("rounds", "missing", "categories", "offset", "exposure"),
@@ -78,6 +81,11 @@ def _read_stored(document: Any) -> Stored:
     weights = objectives.parse_numbers(weights, "weight_drop") if len(weights) else [1.0] * len(stored_trees)
     stated = int(model["gbtree_model_param"]["num_trees"])
     require(len(stored_trees) == len(feeds) == len(weights) == stated, "the trees are miscounted")
+    version = tuple(integers(document["version"]))
+    require(version >= (1,), "its version is impossible")
+    require(_BASE_SCORE.fullmatch(shape["base_score"]), "base_score is not a number or a list of them")
+    for tree in stored_trees:
+        require_whole(tree, version)
     trees = [
         read_tree(tree, number, features, feeds[number], short_single(weights[number]))
         for number, tree in enumerate(stored_trees)
@@ -94,7 +102,6 @@ def _read_stored(document: Any) -> Stored:
         rounds = list(range(0, len(trees) + 1, per_round))
         require(integers(model.get("iteration_indptr", rounds)) == rounds, "iteration_indptr is wrong")
 
-    version = tuple(integers(document["version"]))
     attributes = learner.get("attributes", {})
     encodings = model.get("cats", {}).get("enc", [])
     names, types = list(map(str, learner.get("feature_names", []))), list(map(str, learner.get("feature_types", [])))

@@ -54,6 +54,16 @@ def _category_sets(stored: dict[str, Any], count: int) -> dict[int, frozenset[in
     return {node: frozenset(codes[start : start + size]) for node, start, size in zip(nodes, starts, sizes)}
 
 
+def require_whole(stored: dict[str, Any], version: tuple[int, ...]) -> None:
+    """That a tree has every array that its version writes."""
+    width = int(stored["tree_param"]["size_leaf_vector"])
+    require(width >= 0, "size_leaf_vector is negative")
+    needed = {"split_type"} if version >= (1, 3) or "categories" in stored else set()
+    if width <= 1 or version >= (3, 2):
+        needed |= {"loss_changes", "sum_hessian", *(["leaf_weights"] if width > 1 else [])}
+    require(needed <= stored.keys(), f"a tree lacks {', '.join(sorted(needed - stored.keys()))}")
+
+
 def read_tree(stored: dict[str, Any], number: int, features: int, output: int, weight: float) -> Tree:
     count, width = int(stored["tree_param"]["num_nodes"]), max(1, int(stored["tree_param"]["size_leaf_vector"]))
     left, right, parents, feature, default_left = (
@@ -67,6 +77,7 @@ def read_tree(stored: dict[str, Any], number: int, features: int, output: int, w
     )
     require(len(singles(stored["base_weights"])) == count * width, "base_weights has the wrong length")
     require(all(0 <= parent < count for parent in parents[1:]), f"tree {number} has a parent that is not there")
+    require(set(default_left) <= {0, 1}, f"default_left of tree {number} is not 0 or 1")
     sets = _category_sets(stored, count)
 
     def children(node: int) -> tuple[int, int] | None:
