@@ -158,6 +158,13 @@ def test_true_false_and_blank_as_read_csv_gives_them(encoder, book):
     assert Live(book).column("Score", "Prediction", 3) == [1, 2, 4]
 
 
+def test_a_category_that_was_always_missing(book):
+    X, y = sample_data()
+    steps = make_column_transformer((OneHotEncoder(), ["empty"]), remainder="passthrough")
+    pipeline = make_pipeline(steps, MODELS["xgboost"]()).fit(X.assign(empty=np.nan), y)
+    assert tree2xl.convert(pipeline, book, X=X.assign(empty=np.nan)).verified
+
+
 def test_a_marker_for_missing_values_and_an_array(book):
     X, y = sample_data()
     pipeline = make_pipeline(

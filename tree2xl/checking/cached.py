@@ -10,7 +10,10 @@ from tree2xl.checking.report import Problem
 from tree2xl.checking.witness import Witness
 from tree2xl.workbook.addresses import letters
 from tree2xl.workbook.book import first_record_columns
-from tree2xl.workbook.layout import FIT, SHAP_WORKINGS, SUMMARY, WHAT_IF, WHAT_IF_WORKINGS
+from tree2xl.workbook.contents import Contents
+from tree2xl.workbook.grid import Lookup
+from tree2xl.workbook.layout import FIT, SCORE, SHAP_WORKINGS, SUMMARY, WHAT_IF, WHAT_IF_WORKINGS
+from tree2xl.workbook.sheets import score
 from tree2xl.xlsx import CellError, Value, open_book
 
 _WHAT_IF_SHEETS = (WHAT_IF, WHAT_IF_WORKINGS, SHAP_WORKINGS)
@@ -53,13 +56,32 @@ def stale_values(
                     if not is_same(value, now[c], size, any_text=sheet in _WHAT_IF_SHEETS)
                 ]
                 if stale:
-                    cell = f"{letters(stale[0])}{row}"
-                    message = (
-                        f"{sheet}!{cell} shows {saved[stale[0]]} until it is recalculated, "
-                        f"but its formula gives {now[stale[0]]}."
-                    )
-                    yield Problem(message, sheet, cell)
+                    yield _stale(sheet, row, stale[0], saved[stale[0]], now[stale[0]])
                     break
+
+
+def stale_scores(path: Path, contents: Contents, places: Ints, skipped: Ints) -> Iterator[Problem]:
+    """For the rows that no engine recalculated, hold Score's cached values to those that a new workbook would have.
+
+    `contents` has the records at `places`; `skipped` are places to pass over.
+    """
+    columns = {run.column: run.values for run in score.build(contents).runs if run.formula and run.column > 1}
+    records = {place + 2: record for record, place in enumerate(places.tolist())}
+    for place in skipped.tolist():
+        records.pop(place + 2, None)
+    with open_book(path) as book:
+        for row, cells in book.rows(SCORE):
+            for column, values in columns.items() if row in records else ():
+                saved, record = cells.get(column, (None,))[0], records[row]
+                wanted = values.table[values.places[record]] if isinstance(values, Lookup) else values[record]
+                if saved is not None and not is_same(saved, wanted, contents.margin_size):
+                    yield _stale(SCORE, row, column, saved, wanted)
+                    return
+
+
+def _stale(sheet: str, row: int, column: int, saved: Value, live: Value) -> Problem:
+    cell = f"{letters(column)}{row}"
+    return Problem(f"{sheet}!{cell} shows {saved} until it is recalculated, but its formula gives {live}.", sheet, cell)
 
 
 def is_same(saved: Value, live: Value, size: float, any_text: bool = False) -> bool:

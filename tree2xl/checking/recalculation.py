@@ -8,7 +8,7 @@ import numpy as np
 
 from tree2xl.agreement import Difference, differences, near_ties, own_answers
 from tree2xl.arrays import Floats, Ints
-from tree2xl.checking.cached import stale_values
+from tree2xl.checking.cached import stale_scores, stale_values
 from tree2xl.checking.engines import ENGINES
 from tree2xl.checking.probes import Prober, too_close, visited
 from tree2xl.checking.report import Coverage, Problem, Report
@@ -21,8 +21,10 @@ from tree2xl.explain.explainer import Explainer
 from tree2xl.ir import plain
 from tree2xl.progress import progress
 from tree2xl.readers.model import Model
+from tree2xl.records.build import Records
 from tree2xl.records.expected import Answers
 from tree2xl.workbook.book import first_record_columns
+from tree2xl.workbook.contents import Contents
 from tree2xl.workbook.layout import SCORE, WHAT_IF, Layout
 from tree2xl.workbook.starting_point import starting_point
 from tree2xl.xlsx import open_book
@@ -82,12 +84,14 @@ def recalculate(path: Path, trial: Trial, report: Report, engine_name: str, thor
         _check_records(witness, trial, report, chosen, scores)
 
         # Where rounding decides a class, engines may differ on it, and on every count of it.
-        tied = trial.places[chosen][near_ties(layout.ensemble, scores.margins, forest.tolerances(scores)[0])]
+        every = trial.explainer.scores
+        tied = trial.places[near_ties(layout.ensemble, every.margins, forest.tolerances(every)[0])]
         if report.ok:
-            sheets = None if every_sheet else [SCORE, WHAT_IF]
-            report.problems += stale_values(
-                loaded, witness, sheets, np.setdiff1d(rows, tied), totals=is_whole and not len(tied)
-            )
+            sheets, totals = None if every_sheet else [SCORE, WHAT_IF], is_whole and not len(tied)
+            report.problems += stale_values(loaded, witness, sheets, np.setdiff1d(rows, tied), totals)
+        if report.ok and every_sheet and not is_whole:
+            contents = Contents(layout, trial.explainer, Records(trial.explainer.raw))
+            report.problems += stale_scores(path, contents, trial.places, np.union1d(rows, tied))
         reached = [scores.nodes, *_check_made_up(witness, trial, report, rows[rows == np.arange(len(rows))], thorough)]
     _report_coverage(trial, report, np.concatenate(reached), thorough)
 

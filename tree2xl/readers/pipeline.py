@@ -20,7 +20,7 @@ from tree2xl.readers.preprocessing import Tracer
 from tree2xl.readers.sklearn import refuse_unfitted, sklearn_frame
 from tree2xl.readers.thresholds import clear_of_typed_values
 from tree2xl.records.expected import Answers
-from tree2xl.steps import MISSING, REFUSED, UNKNOWN, Fill, Replace, Step, can_be_missing
+from tree2xl.steps import MISSING, REFUSED, UNKNOWN, Fill, Replace, Step, apply_steps, can_be_missing
 
 Reader = Callable[[Any, ModelOptions], Model]
 
@@ -51,13 +51,14 @@ def read_pipeline(pipeline: Any, options: ModelOptions, read: Reader) -> Model:
         for index in kept
     )
     native = _PipelineNative(transformers, inner, tracer, dict(zip(kept, inputs)), count, own_names)
-    if native.gives_sparse():
-        features = [_when_sparse(feature, inner) for feature in features]
     place = {index: new for new, index in enumerate(kept)}
+    features = [replace(feature, input=place[feature.input]) for feature in features]
+    if native.gives_sparse(_accepted_record(inputs, features)):
+        features = [_when_sparse(feature, inner) for feature in features]
     ensemble = replace(
         inner.ensemble,
         inputs=inputs,
-        features=tuple(Feature(each.name, place[each.input], each.steps) for each in features),
+        features=tuple(features),
         named=named,
         absent_is_missing=False,
     )
@@ -91,6 +92,15 @@ def _trace(tracer: Tracer, transformers: list[Any], names: list[str], inner: Ens
             own = ()
         features.append(Feature(column.name, column.input, steps + own))
     return tracer, features
+
+
+def _accepted_record(inputs: tuple[Input, ...], features: list[Feature]) -> Floats:
+    """Any one record that the steps take. A column that was always missing takes nothing else."""
+    raw = np.array([[source.categories[-1] if source.categories else 1.0 for source in inputs]])
+    for feature in features:
+        if np.isinf(apply_steps(feature.steps, raw[:, feature.input]))[0]:
+            raw[0, feature.input] = MISSING
+    return raw
 
 
 def _when_sparse(feature: Feature, inner: Model) -> Feature:
@@ -165,10 +175,9 @@ class _PipelineNative(Native):
         ]
         return self._inner.frame(np.column_stack(columns).astype(float))
 
-    def gives_sparse(self) -> bool:
-        ordinary = np.array([[source.categories[-1] if source.categories else 1.0 for source in self._inputs.values()]])
+    def gives_sparse(self, raw: Floats) -> bool:
         with warnings.catch_warnings(action="ignore"):
-            return hasattr(self._transformed(self.frame(ordinary)), "tocsr")
+            return hasattr(self._transformed(self.frame(raw)), "tocsr")
 
     def answer(self, X: Any, offsets: Floats | None) -> Answers:
         return self._inner.answer(self._transformed(X), offsets)
