@@ -24,7 +24,7 @@ def likely_cause(model: Model, forest: Forest, records: Records, mismatched: lis
         return ""
     if model.kind != "dump":
         return "The predictions are of other records, or were made with other --rounds, --missing or --offset."
-    blank = np.isnan(records.raw).any(axis=1)
+    blank = np.asarray(np.isnan(records.raw).any(axis=1))
     if len(rows) <= _A_FEW * len(records):
         return (
             "All other records match, so the options are right. Old XGBoost versions rounded thresholds in the dump, "

@@ -46,7 +46,7 @@ class WhatIfTrial:
         raw = np.tile(self._record, (len(grid), 1))
         varied = max(0, int(forest.input[0]))
         raw[1:, varied] = raw_of(ensemble, [[row[cells.point - 1]] * raw.shape[1] for row in grid[1:]])[:, varied]
-        sound = ~forest.refused(raw).any(axis=1)
+        sound = ~np.asarray(forest.refused(raw).any(axis=1))
         sound[sound] = ~too_close(forest, raw[sound])
         raw, grid = raw[sound], [row for row, is_sound in zip(grid, sound) if is_sound]
 

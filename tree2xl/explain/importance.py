@@ -28,7 +28,7 @@ def following_pairs(forest: Forest, gains: Floats) -> tuple[Ints, Ints, Floats]:
     above = forest.parent[below]
     pairs = np.sort(np.column_stack([forest.input[above], forest.input[below]]), axis=1)
     distinct, places, counts = np.unique(pairs, axis=0, return_inverse=True, return_counts=True)
-    return distinct, counts, np.bincount(places.ravel(), gains[above] + gains[below], len(distinct))
+    return distinct, counts, np.bincount(places.ravel(), gains[above] + gains[below], len(distinct)).astype(float)
 
 
 def loss_name(ensemble: Ensemble) -> str:

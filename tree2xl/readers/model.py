@@ -83,7 +83,8 @@ class Model:
         if by_feature is None:
             return None
         by_input = np.zeros((*raw.shape, self.ensemble.outputs))
-        np.add.at(by_input, (slice(None), [feature.input for feature in self.ensemble.features]), by_feature)
+        for index, feature in enumerate(self.ensemble.features):
+            by_input[:, feature.input] += by_feature[:, index]
         if offset := self.ensemble.offset:
             by_input[:, offset.input] += apply_steps(offset.steps, raw[:, offset.input])[:, None]
         return by_input

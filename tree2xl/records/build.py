@@ -118,7 +118,7 @@ def _settle_empty_rows(
     if not table.lines or table.sparse:
         return
     blank = np.column_stack([[cell is None for cell in column] for column in table.columns])
-    empty = blank.all(axis=1)
+    empty = np.asarray(blank.all(axis=1))
     if not empty.any():
         return
     if choice:
