@@ -177,6 +177,16 @@ def test_what_a_reviewer_reads_is_what_calculates(made):
     assert live.beside("Summary", "Live check").startswith("FAILED")
 
 
+def test_check_notices_a_changed_leaf_among_many_outputs(book):
+    X = pd.DataFrame({"x": np.repeat(np.arange(52.0), 3)})
+    tree2xl.convert(DecisionTreeClassifier().fit(X, X.x.astype(int)), book, X=X[::3], explain=False, spare_rows=2)
+    live = Live(book)
+    assert set(live.column("Check", "Status", 52)) == {"ok"}
+    live.type("Tree 0", 2, live.headers("Tree 0").index("Leaf value (class 0)") + 1, [[0.5]])
+    assert live.column("Check", "Status", 52) == ["FAILED"] + ["ok"] * 51
+    assert live.column("Check", "Difference", 1) == [0.5]
+
+
 def test_an_empty_template_scores_what_is_pasted(book):
     X, y = sample_data(30)
     model = xgb.XGBRegressor(n_estimators=3).fit(X, y)

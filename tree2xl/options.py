@@ -88,3 +88,8 @@ def as_list(value: Any) -> list[Any]:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value.tolist() if hasattr(value, "tolist") else list(value or ())
+
+
+def as_names(value: Any, known: Sequence[str]) -> list[Any]:
+    """As `as_list`, but a known name that holds a comma is one name."""
+    return [value] if isinstance(value, str) and value in known else as_list(value)

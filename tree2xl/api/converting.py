@@ -17,7 +17,7 @@ from tree2xl.checking.report import Report
 from tree2xl.errors import InputError, MismatchError
 from tree2xl.explain.explainer import Explainer
 from tree2xl.files import written_atomically
-from tree2xl.options import as_list, split_options
+from tree2xl.options import as_names, split_options
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import open_model
 from tree2xl.records.expected import Answers
@@ -128,8 +128,7 @@ def _output_path(path: FilePath | None, model: Any, others: list[Any]) -> Path:
 
 def _choices(explainer: Explainer, pdp: Any, pairs: Any, plane: Any, plane_tree: int) -> Choices:
     def features(names: Any) -> tuple[int, ...]:
-        is_one_name = isinstance(names, str) and names in explainer.names
-        return tuple(map(explainer.index_of, [names] if is_one_name else as_list(names)))
+        return tuple(map(explainer.index_of, as_names(names, explainer.names)))
 
     def pair(names: Any, option: str) -> tuple[int, int]:
         found = features(names)

@@ -138,9 +138,10 @@ def oracle_answers(loaded: Loaded, X: Any) -> tuple[Answers | None, str | None]:
         return shaped_for(model.ensemble, loaded.expected), loaded.expected.source
     if not model.native:
         return None, None
-    return model.answers(records.raw, X if _can_take_as_given(model, records, X) else None) if len(
-        records
-    ) else None, model.native.name
+    if not len(records):
+        return None, model.native.name
+    as_given = X if _can_take_as_given(model, records, X) else None
+    return model.answers(records.raw, as_given), model.native.name
 
 
 def _can_take_as_given(model: Model, records: Records, X: Any) -> bool:

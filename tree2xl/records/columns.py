@@ -7,7 +7,7 @@ import numpy as np
 
 from tree2xl.errors import InputError, did_you_mean, listed, quoted
 from tree2xl.ir import Ensemble
-from tree2xl.options import as_list
+from tree2xl.options import as_names
 from tree2xl.records.rows import fold
 from tree2xl.records.table import Table
 
@@ -32,8 +32,7 @@ def find_column(table: Table, spellings: Sequence[str]) -> int | None:
 
 def named_columns(table: Table, names: str | Sequence[str] | None, option: str) -> list[int]:
     """The columns that an option names. Without a header, they go by number."""
-    is_one_name = isinstance(names, str) and names in table.names
-    return [_named_column(table, str(name), option) for name in ([names] if is_one_name else as_list(names))]
+    return [_named_column(table, str(name), option) for name in as_names(names, table.names)]
 
 
 def _named_column(table: Table, name: str, option: str) -> int:
