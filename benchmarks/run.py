@@ -1,7 +1,7 @@
 """Measure tree2xl beside a baseline, in one run, and print the tables of docs/performance.md.
 
 Each measurement has a process to itself, on one thread. Times are CPU seconds, and leave out training and imports.
-Name parts to run only those: reference, curves, scale, growth.
+Name parts to run only those: reading, reference, curves, scale, growth.
 """
 
 import os
@@ -91,6 +91,28 @@ def parse(trees: int) -> Cost:
     text = "".join(workloads.regressor()[0].get_booster().get_dump(with_stats=True)) * (trees // 100)
     parse_dump("0:leaf=0\n", "warm-up")
     return measured(lambda: parse_dump(text, "dump"))._replace(remark=str(text.count("\n")))
+
+
+def read_records(path: Path, by: str) -> Cost:
+    """From the file to checked numbers and labels, beside the tool that only loads its cells."""
+    import pandas as pd
+    import python_calamine
+    import workloads
+
+    from tree2xl.options import ModelOptions, RecordOptions
+    from tree2xl.readers.sources import open_model
+    from tree2xl.records import spreadsheet  # noqa: F401
+    from tree2xl.records.load import Given, load_records
+
+    ensemble, options = open_model(workloads.customers_model()).read(ModelOptions()).ensemble, RecordOptions()
+    work = {
+        "pandas": lambda: pd.read_csv(path),
+        "python-calamine": lambda: (
+            python_calamine.load_workbook(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+        ),
+        "tree2xl": lambda: load_records(ensemble, Given(path, options).table(ensemble), None, options, None),
+    }[by]
+    return min(measured(work) for _ in range(3))
 
 
 def apart(function: Callable[..., Cost], *arguments: Any) -> Cost:
@@ -186,7 +208,28 @@ def report_growth(folder: Path) -> None:
     )
 
 
-PARTS = {"reference": report_reference, "curves": report_curves, "scale": report_scale, "growth": report_growth}
+def report_reading(folder: Path) -> None:
+    import workloads
+
+    table("Reading records of 20 numbers, a label and an id", "The usual tool", "tree2xl")
+    for name, count, tool in (("rows.csv", 100_000, "pandas"), ("rows.xlsx", 20_000, "python-calamine")):
+        frame, path = workloads.customers(count), folder / name
+        frame.to_csv(path, index=False) if tool == "pandas" else frame.to_excel(path, index=False)
+        theirs, ours = apart(read_records, path, tool).seconds, apart(read_records, path, "tree2xl").seconds
+        row(
+            f"{count:,} in {path.suffix[1:]}",
+            f"{tool}: {theirs:.2f} s",
+            f"{ours:.2f} s ({ours / theirs:.1f} times as long)",
+        )
+
+
+PARTS = {
+    "reading": report_reading,
+    "reference": report_reference,
+    "curves": report_curves,
+    "scale": report_scale,
+    "growth": report_growth,
+}
 
 if __name__ == "__main__":
     started = time.monotonic()

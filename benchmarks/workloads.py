@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import xgboost
 from openpyxl.utils import get_column_letter
 from sklearn.datasets import make_classification, make_regression
@@ -59,3 +60,17 @@ def write_baseline(model: Any, X: np.ndarray, path: Path) -> None:
             [*values, *(formula.replace("{0}", str(row)) for formula in formulas), f"=SUM({first}{row}:{last}{row})"]
         )
     book.save(path)
+
+
+def customers(count: int) -> pd.DataFrame:
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(50, 20, (count, 20)).round(2)).add_prefix("measure ")
+    frame.iloc[:, :5] = frame.iloc[:, :5].round()
+    frame = frame.mask(random.random(frame.shape) < 0.02)
+    region = pd.Categorical(random.choice(["North", "South", "East", "West"], count))
+    return frame.assign(region=region, id=[f"C{number}" for number in range(count)])
+
+
+def customers_model() -> Any:
+    X = customers(2000).drop(columns="id")
+    return xgboost.XGBRegressor(n_estimators=20, enable_categorical=True).fit(X, X.iloc[:, :20].sum(axis=1))

@@ -21,6 +21,11 @@ def book(tmp_path):
 
 
 @pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def libreoffice():
     if find_libreoffice() is None:
         if os.environ.get("CI"):

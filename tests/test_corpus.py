@@ -66,8 +66,8 @@ def test_a_model_file_is_checked_by_xgboost_or_says_why_not(name, book):
 def test_dump_and_model_give_the_same_trees(name):
     case = Case(name)
     names = {"feature_names": case.facts["feature_names"]}
-    dumped = open_model(case.dump).read(ModelOptions(**case.dump_options(), **names), {}).ensemble
-    stored = open_model(case.model).read(ModelOptions(**case.model_options(), **names), {}).ensemble
+    dumped = open_model(case.dump).read(ModelOptions(**case.dump_options(), **names)).ensemble
+    stored = open_model(case.model).read(ModelOptions(**case.model_options(), **names)).ensemble
     is_exact = {name: kind in "qc" for name, kind in zip(case.facts["feature_names"], case.facts["feature_types"])}
 
     def described(ensemble, tree):
@@ -86,7 +86,7 @@ def test_dump_and_model_give_the_same_trees(name):
 @pytest.mark.parametrize("name", [name for name in MODELS if (Case(name).folder / "model.ubj").exists()])
 def test_ubj_is_the_same_model_as_json(name):
     models = (
-        open_model(Case(name).folder / file).read(ModelOptions(), {}).ensemble for file in ("model.json", "model.ubj")
+        open_model(Case(name).folder / file).read(ModelOptions()).ensemble for file in ("model.json", "model.ubj")
     )
     assert repr(next(models)) == repr(next(models))
 

@@ -59,5 +59,5 @@ def test_links_lead_somewhere(page):
     assert [
         link
         for link in re.findall(r"\]\(([^)]+)\)", page.read_text(encoding="utf-8"))
-        if not (page.parent / link).exists()
+        if not (page.parent / link.partition("#")[0]).exists()
     ] == []

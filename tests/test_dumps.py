@@ -17,7 +17,7 @@ TREE = "booster[0]:\n0:[age<2.5] yes=1,no=2,missing=1\n\t1:leaf=-0.25\n\t2:leaf=
 
 
 def ensemble_of(model, **options):
-    return open_model(model).read(ModelOptions(**options), {}).ensemble
+    return open_model(model).read(ModelOptions(**options)).ensemble
 
 
 def in_file(tmp_path, content):

@@ -59,7 +59,7 @@ TOO_LARGE = {
         text(STUMP.replace("2:leaf", "4000000000:leaf").replace("no=2", "no=4000000000")),
         "limit of 10,000,000",
     ),
-    "feature index": ("model", text(STUMP.replace("f0", "f4000000000")), "limit of 5,000"),
+    "feature index": ("model", text(STUMP.replace("f0", "f4000000000")), "limit of 2,100,000"),
     "category code": ("model", text(STUMP.replace("<1.5", ":{4000000000}")), "outside 0 to"),
     "chain": ("model", text(deep_chain), "limit of 500"),
     "nested JSON": ("model", text('[{"nodeid": 0, "children": ' * 10_000), "limit of 500|JSON"),

@@ -1,13 +1,15 @@
 """The command line. Results go to stdout; progress and errors go to stderr."""
 
 import argparse
+import contextlib
 import io
 import json
+import os
 import signal
 import sys
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from tree2xl.errors import InputError, MismatchError
 from tree2xl.version import __version__
@@ -32,7 +34,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--num-parallel-tree", type=int, metavar="N", help="trees per output and round, in forest mode")
     add("--tree-weights", metavar="A,B,...", help="a dart model's weight_drop")
     add("--rounds", type=int, metavar="N", help="use only the first N rounds")
-    add("--missing", type=float, metavar="VALUE", help="a value that counts as missing; 0 if trained on sparse data")
+    add("--missing", metavar="VALUE", help="a value that counts as missing; 0 if trained on sparse data; or none")
     add("--indicators", choices=("dense", "sparse"), help="the kind of data behind a dump's indicator lines")
     add("--xgboost-version", metavar="V", help="the version that trained a binary:logitraw or quantile model")
     add(
@@ -45,6 +47,7 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add("--classes", metavar="A,B,...", help="names for the classes, in the model's order")
     add("--offset", metavar="COLUMN", help="a column used as XGBoost's base_margin or LightGBM's init_score")
     add("--exposure", metavar="COLUMN", help="a column whose logarithm was used in that way")
+    add("--float32", action="store_true", help="round inputs to float32, as LightGBM does to an array of integers")
     add("--trust-pickle", action="store_true", help="load a pickle or joblib file, which runs its code")
 
 
@@ -59,6 +62,8 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
     add("--keep", metavar="COLUMN,...", help="other columns to put in the workbook, such as an id")
     add("--split", metavar="COLUMN", help="a column that marks train and test records")
     add("--expected", metavar="FILE", help="the library's predictions for the records, to check a dump against")
+    add("--new-labels", metavar="COLUMN,...", help="columns whose unknown labels really are new to the model")
+    add("--sheet", metavar="NAME", help="the sheet of an xlsx that holds the records (default: the one that fits)")
     add("--encoding", metavar="NAME", help="of the records' file, such as cp1250 (default: detected)")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark (default: detected)")
     add("--empty-rows", choices=("keep", "skip"), help="whether a row of empty cells is a record")
@@ -136,14 +141,31 @@ def _run(command: str, options: dict[str, Any]) -> Any:
         return error.report
 
 
+def _say(text: object, stream: TextIO | None) -> None:
+    """A reader that has gone, as after `| head`, changes neither the work nor the exit status."""
+    if stream is None:
+        return
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        # Python would try to flush again on leaving.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _end_by_exception() -> None:
+    """So that a half-written workbook is removed. A signal that is ignored, as under nohup, stays so."""
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(_with_negatives_joined(sys.argv[1:] if arguments is None else arguments)))
     command, as_json = options.pop("command"), options.pop("json", False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if threading.current_thread() is threading.main_thread():
-        # Ending by an exception lets a half-written workbook be removed.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _end_by_exception()
     try:
         report = _run(command, options)
     except (InputError, OSError, MemoryError) as error:
@@ -152,12 +174,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if isinstance(error, MemoryError)
             else str(error)
         )
-        print(f"tree2xl: {message}", file=sys.stderr)
+        _say(f"tree2xl: {message}", sys.stderr)
         if as_json:
-            print(json.dumps({"ok": False, "status": "bad input", "error": message}, indent=2))
+            _say(json.dumps({"ok": False, "status": "bad input", "error": message}, indent=2), sys.stdout)
         return BAD_INPUT
     except KeyboardInterrupt:
-        print("tree2xl: interrupted.", file=sys.stderr)
+        with contextlib.suppress(OSError):  # After a hang-up there is no terminal.
+            _say("tree2xl: interrupted.", sys.stderr)
         return INTERRUPTED
-    print(report.to_json() if as_json else report)
+    _say(report.to_json() if as_json else report, sys.stdout)
     return DONE if report.ok else MISMATCH

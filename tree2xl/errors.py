@@ -1,6 +1,7 @@
 """Every error that tree2xl raises on purpose."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -25,6 +26,11 @@ def quoted(value: object) -> str:
     """A user's value, short and printable enough for a message."""
     text = str(value)
     return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def first_line(error: Exception) -> str:
+    """Another library's reason, without its trace, the time, or a path on the machine that built it."""
+    return re.sub(r"^\[[\d:]+\] \S+: ", "", str(error).strip().partition("\n")[0])[:300]
 
 
 def listed(values: Sequence[object], most: int = 8) -> str:

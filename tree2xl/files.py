@@ -1,17 +1,30 @@
 """Reading and writing users' files."""
 
+import bz2
+import gzip
+import io
 import locale
+import lzma
 import os
 import secrets
-from collections.abc import Iterator
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import charset_normalizer
 
 from tree2xl import limits
 from tree2xl.errors import InputError
 
+_COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 # Mostly numeric files give too few letters to tell one code page from another, so the candidates are few.
 LIKELY_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252", locale.getencoding()]
 
@@ -20,20 +33,53 @@ def read_bytes(path: Path) -> bytes:
     try:
         limits.at_most(path.stat().st_size, limits.FILE_BYTES, f"Bytes in {path.name}", "Use a smaller file.")
         content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {str(path)[:300]}: {getattr(error, 'strerror', error)}.") from error
     if not content:
         raise InputError(f"{path.name} is empty.")
     return content
 
 
-def decode(content: bytes, name: str, encoding: str | None = None) -> str:
+def decompressed(content: bytes, name: str) -> bytes:
+    """What a gzip, bzip2 or xz file holds. Any other content comes back as it is."""
+    for start, unpack in _COMPRESSIONS.items():
+        if content.startswith(start):
+            try:
+                content = unpack(io.BytesIO(content)).read(limits.FILE_BYTES + 1)
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                raise InputError(f"{name} is a damaged or cut-short compressed file: {error}.") from error
+            limits.at_most(len(content), limits.FILE_BYTES, f"Bytes in {name}, unpacked", "Use a smaller file.")
+            break
+    return content
+
+
+def decode(content: bytes, name: str, encoding: str | None = None, remedy: str = "Save it as UTF-8.") -> str:
+    if encoding:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff")
+        except UnicodeError as error:
+            raise InputError(f"{name} is not text in {encoding} ({error}). Name another with --encoding.") from error
     match = charset_normalizer.from_bytes(
-        content, cp_isolation=[encoding] if encoding else LIKELY_ENCODINGS, threshold=10.0, enable_fallback=False
+        content, cp_isolation=LIKELY_ENCODINGS, threshold=10.0, enable_fallback=False
     ).best()
     if match is None:
-        raise InputError(f"{name} is not text in {encoding or 'a usual encoding'}. Name its encoding with --encoding.")
+        raise InputError(f"{name} is not text in a usual encoding. {remedy}")
     return str(match)
+
+
+@contextmanager
+def written_to_stream(stream: BinaryIO) -> Iterator[Path]:
+    """Yield a draft, which goes to `stream` only if the block ends well."""
+    with tempfile.TemporaryDirectory(prefix="tree2xl-") as folder:
+        draft = Path(folder) / "draft.xlsx"
+        yield draft
+        try:
+            with draft.open("rb") as file:
+                shutil.copyfileobj(file, stream)
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"Cannot write to the file object: {error}. Open it with mode 'wb'.") from error
 
 
 @contextmanager

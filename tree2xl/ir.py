@@ -159,6 +159,9 @@ class Ensemble:
     """Whether the inputs' names are real, or only stand for positions."""
     complete: bool = True
     """Whether `inputs` holds the unused columns too and, if named, in their true order."""
+    positions: tuple[int, ...] = ()
+    """If unused columns were left out for their number: each input's place among the `width` that the model takes."""
+    width: int = 0
     absent_is_missing: bool = False
     """Whether an entry left out of sparse data is missing rather than zero."""
     single_precision: bool = True

@@ -9,8 +9,11 @@ NODES = 2_000_000
 NODE_ID = 10_000_000
 DEPTH = 500
 FEATURES = 5_000
-"""Columns of Data. A pipeline may expand them to ENCODED_FEATURES."""
-ENCODED_FEATURES = 1_000_000
+"""Columns of Data."""
+UNUSED_FEATURES_KEPT_UP_TO = 2_500
+"""Of a model with more features than this, Data has only those that it uses."""
+ENCODED_FEATURES = 2_100_000
+"""Columns that the trees are fitted on, used or not."""
 OUTPUTS = 1_000
 RECORDS = 1_000_000
 RECORD_CELLS = 50_000_000

@@ -1,12 +1,15 @@
 """What a user can say about a model, and about records, that their files do not hold."""
 
-import codecs
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any
 
+from tree2xl import arguments, limits
 from tree2xl.errors import InputError, did_you_mean
+
+NO_MARKER = "none"
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,8 @@ class ModelOptions:
     num_parallel_tree: int | None = None
     tree_weights: str | Sequence[float] | None = None
     rounds: int | None = None
-    missing: float | None = None
+    missing: float | str | None = None
+    """A number, NO_MARKER, or None if nobody has said."""
     indicators: str | None = None
     xgboost_version: str | None = None
     integer_features: str | Sequence[str] | None = None
@@ -28,23 +32,53 @@ class ModelOptions:
     classes: str | Sequence[Any] | None = None
     offset: str | None = None
     exposure: str | None = None
+    float32: bool | None = None
 
     def __post_init__(self) -> None:
-        for name in ("num_class", "num_parallel_tree", "rounds"):
-            count = getattr(self, name)
+        settled = {
             # XGBoost itself reports num_class=0 for a model with one output.
-            if count is not None and not (hasattr(count, "__index__") and count >= (name != "num_class")):
-                raise InputError(f"{flag(name)} must be a whole number of at least 1, not {count!r}.")
-        if self.indicators not in (None, "dense", "sparse"):
-            raise InputError(f"--indicators is dense or sparse, not {self.indicators!r}.")
+            "num_class": arguments.whole_number("num_class", self.num_class, least=0),
+            "num_parallel_tree": arguments.whole_number("num_parallel_tree", self.num_parallel_tree, least=1),
+            "rounds": arguments.whole_number("rounds", self.rounds, least=1),
+            "missing": _marker(self.missing),
+            "indicators": arguments.one_of("indicators", self.indicators, ("dense", "sparse")),
+            "float32": arguments.switch("float32", self.float32, default=False) or None,
+        }
+        for name in ("tree_weights", "integer_features", "classes"):
+            settled[name] = arguments.items(name, getattr(self, name))
+        if not isinstance(self.base_score, int | float):
+            settled["base_score"] = arguments.items("base_score", self.base_score)
+        if not isinstance(self.feature_names, PathLike):
+            settled["feature_names"] = arguments.items("feature_names", self.feature_names)
+        vars(self).update(settled)
         for name in ("objective", "offset", "exposure"):
             if not isinstance(getattr(self, name), str | None):
                 raise InputError(f"{name} takes a name. Values for an offset go in a column of X, which it then names.")
+        if not isinstance(self.xgboost_version, str | float | None):
+            arguments.refuse("xgboost_version", "a version such as 2.1.4", self.xgboost_version)
         if self.offset and self.exposure:
             raise InputError("Give --offset or --exposure, not both: an exposure is an offset before its logarithm.")
 
+    @property
+    def marker(self) -> float | None:
+        """The value that stands for missing, if one does."""
+        return self.missing if isinstance(self.missing, float) else None
+
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def _marker(missing: Any) -> float | str | None:
+    if missing is None:
+        return None
+    if isinstance(missing, str) and missing.lower() == NO_MARKER:
+        return NO_MARKER
+    try:
+        (number,) = map(float, arguments.as_list(arguments.items("missing", missing)))
+    except (ValueError, OverflowError):
+        arguments.refuse("missing", f"a number or {NO_MARKER!r}", missing)
+    # No record can hold an infinity, and NaN is missing anyway.
+    return number if math.isfinite(number) and abs(number) <= limits.MAGNITUDE * 1.001 else NO_MARKER
 
 
 @dataclass(frozen=True)
@@ -53,43 +87,38 @@ class RecordOptions:
     keep: str | Sequence[str] | None = None
     split: Any = None
     """A column that marks records as train or test, or in Python the marks themselves."""
+    new_labels: str | Sequence[str] | None = None
+    """Columns whose unknown labels really are new, and are scored as the library scores those."""
+    sheet: str | None = None
     encoding: str | None = None
     decimal: str | None = None
     empty_rows: str | None = None
 
     def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal is . or , and not {self.decimal!r}.")
-        if self.empty_rows not in (None, "keep", "skip"):
-            raise InputError(f"--empty-rows is keep or skip, not {self.empty_rows!r}.")
+        vars(self).update(
+            {name: arguments.items(name, getattr(self, name)) for name in ("target", "keep", "new_labels")}
+        )
+        arguments.one_of("decimal", self.decimal, (".", ","))
+        arguments.one_of("empty_rows", self.empty_rows, ("keep", "skip"))
+        if not isinstance(self.sheet, str | None):
+            arguments.refuse("sheet", "a sheet's name", self.sheet)
         try:
-            codecs.lookup(self.encoding or "utf-8")
-        except LookupError as error:
-            raise InputError(f"There is no encoding {self.encoding!r}. Try utf-8, utf-16 or cp1252.") from error
+            "".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, TypeError, ValueError):
+            arguments.refuse("encoding", "an encoding such as utf-8, utf-16 or cp1252", self.encoding)
 
 
-def split_options(keywords: Mapping[str, Any]) -> tuple[ModelOptions, RecordOptions]:
+def split_options(
+    keywords: Mapping[str, Any], unused: Collection[str] = (), command: str = ""
+) -> tuple[ModelOptions, RecordOptions]:
+    """`unused` are options that `command` would pass over, which are refused so that nobody relies on them."""
     for_model, for_records = ([option.name for option in fields(kind)] for kind in (ModelOptions, RecordOptions))
-    for name in keywords:
+    for name, value in keywords.items():
         if name not in for_model + for_records:
             raise InputError(f"There is no option {name!r}.{did_you_mean(name, for_model + for_records)}")
+        if name in unused and value is not None:
+            raise InputError(f"{command} does not use the option {name!r}. Leave it out.")
     return (
         ModelOptions(**{name: keywords[name] for name in for_model if name in keywords}),
         RecordOptions(**{name: keywords[name] for name in for_records if name in keywords}),
     )
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def as_list(value: Any) -> list[Any]:
-    """An option's items, from a sequence or from the command line's "a,b,c"."""
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return value.tolist() if hasattr(value, "tolist") else list(value or ())
-
-
-def as_names(value: Any, known: Sequence[str]) -> list[Any]:
-    """As `as_list`, but a known name that holds a comma is one name."""
-    return [value] if isinstance(value, str) and value in known else as_list(value)

@@ -163,18 +163,19 @@ def refuse_zip_bomb(archive: zipfile.ZipFile, name: str) -> None:
 
 
 @contextmanager
-def open_book(path: Path) -> Iterator[SavedBook]:
+def open_book(file: Path | IO[bytes], name: str = "") -> Iterator[SavedBook]:
+    name = name or getattr(file, "name", "")
     try:
-        archive = zipfile.ZipFile(path)
+        archive = zipfile.ZipFile(file)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except zipfile.BadZipFile as error:
-        raise InputError(f"{path.name} is not an .xlsx workbook. Save it as .xlsx, without a password.") from error
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from error
+    except (zipfile.BadZipFile, ValueError) as error:
+        raise InputError(f"{name} is not an .xlsx workbook. Save it as .xlsx, without a password.") from error
     with archive:
-        refuse_zip_bomb(archive, path.name)
+        refuse_zip_bomb(archive, name)
         if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(archive.namelist()):
-            raise InputError(f"{path.name} is not an .xlsx workbook. Save it as .xlsx.")
+            raise InputError(f"{name} is not an .xlsx workbook. Save it as .xlsx.")
         try:
             yield SavedBook(archive)
         except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
-            raise InputError(f"{path.name} is damaged: {error}.") from error
+            raise InputError(f"{name} is damaged: {error}.") from error

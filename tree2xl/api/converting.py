@@ -4,20 +4,21 @@ import os
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from tree2xl import arguments
 from tree2xl.api.describing import new_report, summary_facts
 from tree2xl.api.explaining import explainer_for
-from tree2xl.api.loading import load, oracle_answers
+from tree2xl.api.loading import ask_oracle, load
 from tree2xl.checking.causes import likely_cause
 from tree2xl.checking.recalculation import Trial, compare_with_oracle, recalculate
 from tree2xl.checking.report import Report
 from tree2xl.errors import InputError, MismatchError
 from tree2xl.explain.explainer import Explainer
-from tree2xl.files import written_atomically
-from tree2xl.options import as_names, split_options
+from tree2xl.files import written_atomically, written_to_stream
+from tree2xl.options import split_options
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import open_model
 from tree2xl.records.expected import Answers
@@ -35,7 +36,7 @@ FilePath = str | PathLike[str]
 
 def convert(
     model: Any,
-    path: FilePath | None = None,
+    path: FilePath | BinaryIO | None = None,
     *,
     X: Any = None,
     y: Any = None,
@@ -56,19 +57,23 @@ def convert(
     """Write a workbook that calculates `model`, and check it against the model's library.
 
     `model` is a fitted model, the path of a model file or dump, or the list that `get_dump()` returns. `X` holds the
-    records: a DataFrame, array, sparse matrix or file. docs/reference.md lists the options.
+    records: a DataFrame, array, sparse matrix or file. `path` may be a binary file object. docs/reference.md lists the
+    options.
 
     Raises InputError for what cannot be used, and MismatchError, leaving no workbook, if the check fails.
     """
     model_options, record_options = split_options(options)
-    target = _output_path(path, model, [X, expected, model_options.categories, model_options.feature_names])
+    explain, verify = arguments.switch("explain", explain, True), arguments.switch("verify", verify, True)
+    layout = arguments.one_of("layout", layout, ("auto", "sheets", "compact"), "auto")
+    spare_rows = arguments.whole_number("spare_rows", spare_rows, 0, SPARE_ROWS)
+    target = _destination(path, model, [X, expected, model_options.categories, model_options.feature_names])
     source = open_model(model, trust_pickle)
     loaded = load(source, X, y, expected, model_options, record_options)
     ensemble, records = loaded.model.ensemble, loaded.records
-    if spare_rows < (not len(records)):
-        raise InputError("--spare-rows cannot be negative, and a workbook without records needs at least one.")
+    if not spare_rows and not len(records):
+        raise InputError("A workbook without records needs at least one spare row. Give --spare-rows 1 or more.")
     layout_name, layout_note = choose_layout(ensemble, layout, len(records), spare_rows, explain)
-    answers, oracle = oracle_answers(loaded, X)
+    answers, oracle, unchecked = ask_oracle(loaded)
     explainer, no_target = explainer_for(loaded, sample, seed)
     plan = make_plan(
         explainer,
@@ -81,12 +86,14 @@ def convert(
         bool(source.dump),
         _storable(loaded.model),
     )
-    notes = [*loaded.notes, *loaded.model.notes, *filter(None, [layout_note])]
+    notes = [*loaded.notes, *filter(None, [layout_note])]
     if loaded.expected and plan.checked == "classes":
         notes.append(f"{oracle} holds only classes, so probabilities were not compared with it.")
     if records.targets and no_target:
         notes.append(f"The target is not used: {no_target}.")
-    report = new_report(target, loaded.model, plan.layout, len(records), oracle, notes)
+    name = str(target if isinstance(target, Path) else getattr(target, "name", "the file object"))
+    report = new_report(name, loaded.model, plan.layout, len(records), oracle, notes)
+    report.unchecked, report.assumptions = unchecked, loaded.assumptions
     trial = Trial(loaded.model, Layout(ensemble, plan), explainer, np.arange(len(records)), answers)
     if verify:
         compare_with_oracle(trial, report)
@@ -99,25 +106,34 @@ def convert(
         report.unchecked = "the check was turned off"
 
     choices = _choices(explainer, pdp, pairs, plane, plane_tree)
-    facts = summary_facts(source, loaded.model, report, verify)
+    facts = summary_facts(source, loaded.model, report)
     contents = Contents(trial.layout, explainer, records, answers or Answers(), choices, facts, report.notes, no_target)
-    with written_atomically(target) as draft:
+    contents.assumptions = report.assumptions
+    with written_atomically(target) if isinstance(target, Path) else written_to_stream(target) as draft:
         write_workbook(draft, pages(contents))
         if verify:
             recalculate(draft, trial, report, "embedded", thorough=False, every_sheet=False)
         if not report.ok:
             raise _mismatch(report, target)
-    report.written, report.megabytes = True, target.stat().st_size / 1e6
+        report.megabytes = draft.stat().st_size / 1e6
+    report.written = True
     return report
 
 
-def _output_path(path: FilePath | None, model: Any, others: list[Any]) -> Path:
+def _destination(path: Any, model: Any, others: list[Any]) -> Path | BinaryIO:
+    if not isinstance(path, str | PathLike | None):
+        if callable(getattr(type(path), "write", None)) or hasattr(path, "fileno"):
+            return path
+        raise InputError(
+            f"The second argument is the workbook's path, not a {type(path).__name__}. Give records by name: "
+            "convert(model, 'model.xlsx', X=X)."
+        )
     inputs = [Path(each) for each in (model, *others) if isinstance(each, str | PathLike) and os.path.isfile(each)]
     is_file = isinstance(model, str | PathLike) and os.path.isfile(model)
     target = Path(f"{Path(model).stem if is_file else 'model'}.xlsx" if path is None else path)
-    if target.exists() and any(target.samefile(each) for each in inputs):
+    if os.path.exists(target) and any(target.samefile(each) for each in inputs):
         raise InputError(f"{target} is one of the inputs, which are never overwritten. Choose another name with -o.")
-    if target.suffix.lower() != ".xlsx" or target.is_dir():
+    if target.suffix.lower() != ".xlsx" or os.path.isdir(target) or "\0" in str(target):
         raise InputError(f"{target} cannot be the workbook: give the name of a file that ends in .xlsx.")
     if path is None and target.exists():
         raise InputError(f"{target} exists. Name it with -o to overwrite it, or choose another name.")
@@ -127,20 +143,23 @@ def _output_path(path: FilePath | None, model: Any, others: list[Any]) -> Path:
 
 
 def _choices(explainer: Explainer, pdp: Any, pairs: Any, plane: Any, plane_tree: int) -> Choices:
-    def features(names: Any) -> tuple[int, ...]:
-        return tuple(map(explainer.index_of, as_names(names, explainer.names)))
+    def features(names: Any, option: str) -> tuple[int, ...]:
+        return tuple(map(explainer.index_of, arguments.as_names(arguments.items(option, names), explainer.names)))
 
     def pair(names: Any, option: str) -> tuple[int, int]:
-        found = features(names)
+        found = features(names, option)
         if len(found) != 2 or found[0] == found[1]:
-            raise InputError(f"{option} takes two different features, as A,B.")
+            raise InputError(f"{arguments.flag(option)} takes two different features, as A,B.")
         return found[0], found[1]
 
+    plane_tree = arguments.whole_number("plane_tree", plane_tree, 0, 0)
     explainer.tree(plane_tree)
+    if pairs is not None and not arguments.is_list(pairs):
+        arguments.refuse("pair", "a list of pairs in Python", pairs)
     return Choices(
-        features(pdp),
-        tuple(pair(each, "--pair") for each in pairs or ()),
-        pair(plane, "--plane") if plane else (),
+        features(pdp, "pdp"),
+        tuple(pair(each, "pair") for each in arguments.as_list(pairs)),
+        () if plane is None else pair(plane, "plane"),
         plane_tree,
     )
 
@@ -159,9 +178,9 @@ def _storable(model: Model) -> dict[str, Any]:
     return simple(model.options.given())
 
 
-def _mismatch(report: Report, target: Path) -> MismatchError:
+def _mismatch(report: Report, target: Path | BinaryIO) -> MismatchError:
+    is_there = isinstance(target, Path) and target.exists()
     report.notes.append(
-        "No workbook was written"
-        + (f"; the {target.name} that is there is an earlier one." if target.exists() else ".")
+        "No workbook was written" + (f"; the {target.name} that is there is an earlier one." if is_there else ".")
     )
     return MismatchError(report)

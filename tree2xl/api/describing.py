@@ -1,7 +1,5 @@
 """A model in words, for the report and for Summary."""
 
-from pathlib import Path
-
 from tree2xl.checking.report import Report
 from tree2xl.errors import counted
 from tree2xl.ir import plain
@@ -22,11 +20,11 @@ def _describe(model: Model) -> str:
     )
 
 
-def new_report(path: Path, model: Model, layout: str, records: int, oracle: str | None, notes: list[str]) -> Report:
+def new_report(path: str, model: Model, layout: str, records: int, oracle: str | None, notes: list[str]) -> Report:
     library = model.library.partition(" ")[0]
     unchecked = "" if oracle else model.unchecked
     return Report(
-        str(path),
+        path,
         _describe(model),
         library,
         layout,
@@ -38,7 +36,7 @@ def new_report(path: Path, model: Model, layout: str, records: int, oracle: str 
     )
 
 
-def summary_facts(source: Source, model: Model, report: Report, is_checked: bool) -> dict[str, str]:
+def summary_facts(source: Source, model: Model, report: Report) -> dict[str, str]:
     ensemble = model.ensemble
     facts = {"Model": report.model}
     if ensemble.classes:
@@ -53,7 +51,7 @@ def summary_facts(source: Source, model: Model, report: Report, is_checked: bool
     # A workbook that fails its check is never kept, so this holds for any that can be read.
     facts["When it was made"] = (
         f"Recalculated by a spreadsheet engine other than Excel, and found to agree with {report.oracle}."
-        if is_checked and report.oracle
+        if report.oracle and not report.unchecked
         else f"Not checked against {report.library}: {report.unchecked}."
     )
     return facts

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tree2xl.api.loading import Loaded, load
-from tree2xl.errors import InputError
+from tree2xl.arguments import whole_number
 from tree2xl.explain.explainer import Explainer
 from tree2xl.options import split_options
 from tree2xl.readers.sources import open_model
@@ -26,7 +26,6 @@ def explainer(
 
 def explainer_for(loaded: Loaded, sample: int | None, seed: int) -> tuple[Explainer, str]:
     """Also returns why the target is of no use, if it is not."""
-    if (sample is not None and sample < 1) or seed < 0:
-        raise InputError("--sample must be at least 1, and --seed at least 0.")
+    sample, seed = whole_number("sample", sample, least=1), whole_number("seed", seed, least=0, default=0)
     targets, no_target = target_values(loaded.model.ensemble, loaded.records.targets)
     return Explainer(loaded.forest, loaded.records.raw, targets, sample, seed), no_target

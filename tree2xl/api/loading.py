@@ -1,28 +1,30 @@
 """Bring a model and its records together, and get the library's own answers for them."""
 
 import math
+import warnings
 from dataclasses import dataclass, replace
-from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tree2xl.agreement import shaped_for
-from tree2xl.errors import InputError, counted, did_you_mean, quoted
+from tree2xl.arguments import as_list
+from tree2xl.errors import InputError, counted, did_you_mean, first_line, quoted
 from tree2xl.evaluate import Forest
 from tree2xl.ir import Ensemble, plain
-from tree2xl.options import ModelOptions, RecordOptions, as_list
+from tree2xl.options import ModelOptions, RecordOptions
+from tree2xl.readers import own_records
 from tree2xl.readers.inference import infer, needs_inference
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import Source
 from tree2xl.readers.xgboost_dump import USE_THE_MODEL
+from tree2xl.readers.xgboost_missing import refuse_unstated_marker, refuse_unstated_sparseness
 from tree2xl.records.build import Records, rearranged
 from tree2xl.records.expected import Answers, Expected, read_expected
-from tree2xl.records.load import codes_to_labels, load_records, table_in_file
-from tree2xl.records.table import table_from_object
+from tree2xl.records.labels import known_texts
+from tree2xl.records.load import Given, codes_to_labels, load_records
+from tree2xl.records.table import Table
 from tree2xl.steps import Log, RefuseFractionsBelow
-
-_USUAL_MARKERS = (-999, -9999, -99999)
 
 
 @dataclass(frozen=True)
@@ -31,35 +33,40 @@ class Loaded:
     """Its inputs have the names and order of the records."""
     model_names: list[str]
     forest: Forest
+    given: Given
     records: Records
     expected: Expected | None
     notes: list[str]
+    assumptions: list[str]
 
 
 def load(
     source: Source, X: Any, y: Any, expected_in: Any, options: ModelOptions, record_options: RecordOptions
 ) -> Loaded:
-    table = None if X is None or isinstance(X, str | PathLike) else table_from_object(X)
+    given = Given(X, record_options)
+    for argument, values in (("y", y), ("split", record_options.split), ("expected", expected_in)):
+        given.refuse_other_order(values, argument)
     expected = None if expected_in is None else read_expected(expected_in, record_options.encoding)
-    categories, dump = table.categories if table else {}, source.dump
+    dump = source.dump
     will_infer = bool(dump and expected and needs_inference(dump, options))
     # Any reading of a dump's indicators gives its inputs, which is all that the records need.
-    model = source.read(
-        replace(options, indicators=options.indicators or "dense", classes=None) if will_infer else options, categories
-    )
-    if isinstance(X, str | PathLike):
-        table = table_in_file(X, model.ensemble, record_options)
-    elif table and not table.has_header and (model.native is None or model.native.takes_codes):
+    first_options = replace(options, indicators=options.indicators or "dense", classes=None) if will_infer else options
+    model = source.read(first_options, given.clues)
+    table = given.table(model.ensemble)
+    if table and (implied := _implied_by_records(model, given, table)):
+        options = replace(options, **implied)
+        model = source.read(options, given.clues)
+    if table and not table.is_file and not table.has_header and (model.native is None or model.native.takes_codes):
         codes_to_labels(table, model.ensemble)
     ensemble, records = load_records(model.ensemble, table, y, record_options, expected.count if expected else None)
+    if table and not table.is_file and model.native and model.native.takes_codes:
+        own_records.refuse_numbers_held_as_categories(ensemble, table, records.columns[: len(model.native.places)])
     expected = expected and expected.for_records(len(records))
-    model_names, notes = (
-        [model.ensemble.inputs[index].name for index in records.order],
-        list(table.notes if table else ()),
-    )
+    model_names = [model.ensemble.inputs[index].name for index in records.order]
+    notes = list(table.notes) if table is not None else []
 
     def reread(options: ModelOptions) -> Model:
-        model = source.read(options, categories)
+        model = source.read(options, given.clues)
         return replace(
             model, ensemble=rearranged(model.ensemble, records.order, [each.name for each in ensemble.inputs])
         )
@@ -72,16 +79,43 @@ def load(
             options, note = infer(dump, lambda each: reread(each).ensemble, options, records.raw, expected)
             notes.insert(0, note)
     model = reread(options) if dump else replace(model, ensemble=ensemble)
-    if source.file_name and model.library.startswith("XGBoost") and model.options.missing is None:
-        notes += [
-            f"The records hold {marker}. If the model took that for missing, which its file does not say, "
-            f"give --missing."
-            for marker in _USUAL_MARKERS
-            if (records.raw == marker).any()
-        ]
     forest = Forest(model.ensemble)
     _refuse_bad_values(forest, records)
-    return Loaded(model, model_names, forest, records, expected, notes)
+    # Predictions for the records settle what these refusals can only suspect.
+    if len(records) and not expected:
+        _refuse_unstated(model, forest, records)
+    assumptions = [*model.assumptions, *_on_missing_values(model, table), *(table.assumptions if table else ())]
+    return Loaded(model, model_names, forest, given, records, expected, [*notes, *model.notes], assumptions)
+
+
+def _implied_by_records(model: Model, given: Given, table: Table) -> dict[str, Any]:
+    """Options that follow from the form of the records, since the library treats that form in its own way."""
+    if table.is_sparse and model.may_be_sparse and not model.ensemble.absent_is_missing:
+        return {"missing": 0.0}  # A pipeline's steps take what is absent for zero, and pass it on as absent.
+    data = given.data
+    if model.native and model.native.rounds_whole_numbers and isinstance(data, np.ndarray) and data.dtype.kind in "iu":
+        return {"float32": True} if (data.astype(np.float32) != data).any() else {}
+    return {}
+
+
+def _refuse_unstated(model: Model, forest: Forest, records: Records) -> None:
+    if model.may_have_marker:
+        refuse_unstated_marker(forest, records.raw)
+    if model.may_be_sparse and not (records.table and records.table.is_sparse):
+        refuse_unstated_sparseness(forest, records.raw)
+
+
+def _on_missing_values(model: Model, table: Table | None) -> list[str]:
+    assumed = []
+    if model.may_have_marker:
+        assumed.append("Only a blank is missing, and no value such as -999. If one is, give --missing.")
+    if model.may_be_sparse and table and table.is_sparse:
+        assumed.append(
+            "What the sparse records leave out is blank, but a typed 0 is a number. If not, give --missing 0."
+        )
+    elif model.may_be_sparse and model.may_have_marker:
+        assumed.append("A zero is a number, as the model was not trained on sparse data. If it was, give --missing 0.")
+    return assumed
 
 
 def _whole_in(records: Records, names: list[str], doubted: list[str], is_checked: bool) -> list[str]:
@@ -115,10 +149,9 @@ def _why_refused(ensemble: Ensemble, records: Records, row: int, index: int) -> 
         return "the value is missing, which this model does not take. Fill it in, or put an imputer before the model."
     if source.categories:
         label = records.unknown.get((row, index), plain(value))
-        known = source.labels or map(plain, source.choices)
         return (
             f"{quoted(label)} is not a category that the model knows, "
-            f"and its library refuses those.{did_you_mean(label, known)}"
+            f"and its library refuses those.{did_you_mean(label, known_texts(source))} Correct it, or drop the record."
         )
     if any(isinstance(step, RefuseFractionsBelow) for step in steps):
         return (
@@ -131,28 +164,33 @@ def _why_refused(ensemble: Ensemble, records: Records, row: int, index: int) -> 
     return f"{plain(value)} is not 0 or 1, and the dump does not hold this indicator's threshold. {USE_THE_MODEL}"
 
 
-def oracle_answers(loaded: Loaded, X: Any) -> tuple[Answers | None, str | None]:
-    """The true answers for the records, and where they came from."""
-    model, records = loaded.model, loaded.records
+class Oracle(NamedTuple):
+    answers: Answers | None = None
+    name: str | None = None
+    unchecked: str = ""
+    """Why these are not the library's answers for the user's own records, if they are not."""
+
+
+def ask_oracle(loaded: Loaded) -> Oracle:
+    model, records, given = loaded.model, loaded.records, loaded.given
+    native = model.native
     if loaded.expected:
-        return shaped_for(model.ensemble, loaded.expected), loaded.expected.source
-    if not model.native:
-        return None, None
+        return Oracle(shaped_for(model.ensemble, loaded.expected), loaded.expected.source)
+    if not native:
+        return Oracle(unchecked=model.unchecked)
     if not len(records):
-        return None, model.native.name
-    as_given = X if _can_take_as_given(model, records, X) else None
-    return model.answers(records.raw, as_given), model.native.name
-
-
-def _can_take_as_given(model: Model, records: Records, X: Any) -> bool:
-    """Whether the library can be handed X itself, which also puts our reading of it to the test."""
-    native, table = model.native, records.table
-    if not (native and table and hasattr(X, "shape")):
-        return False
-    if not native.takes_codes and table.has_header and model.ensemble.named:
-        return not model.ensemble.offset  # scikit-learn checks the names itself.
-    labelled = [column for source, column in zip(model.ensemble.inputs, records.columns) if source.categories]
-    has_categories = all(table.names[column] in table.categories for column in labelled)
-    return records.columns[: native.width] == tuple(range(len(table.names))) and (
-        has_categories or not native.takes_codes
-    )
+        return Oracle(name=native.name)
+    if given.data is None or records.table is None:
+        return Oracle(model.answers(records.raw), native.name)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            own = own_records.copy_for(native, given.data, records.table, records.columns, given.is_loose)
+            return Oracle(native.answer(own, model.offsets(records.raw)), native.name)
+    except MemoryError:
+        raise
+    except Exception as error:  # The libraries' refusals share no root.
+        unchecked = (
+            f"{native.name} does not take X as it is ({first_line(error)}), so it has only scored tree2xl's reading "
+            "of the records. Give X as you would to predict"
+        )
+    return Oracle(model.answers(records.raw), native.name, unchecked)

@@ -6,18 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from tree2xl import arguments
 from tree2xl.agreement import shaped_for
 from tree2xl.api.describing import new_report
 from tree2xl.arrays import Flags
 from tree2xl.checking import returned
 from tree2xl.checking.audit import audit
+from tree2xl.checking.engines import ENGINES
 from tree2xl.checking.recalculation import Trial, compare_with_oracle, recalculate
 from tree2xl.checking.report import Problem, Report
 from tree2xl.checking.stored_answers import altered_answers
 from tree2xl.errors import InputError, counted, listed
 from tree2xl.evaluate import Forest
 from tree2xl.explain.explainer import Explainer
-from tree2xl.options import flag, split_options
+from tree2xl.options import split_options
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import open_model
 from tree2xl.records.build import no_records
@@ -42,7 +44,13 @@ def verify(
 
     Options that are not given are taken from the workbook, and the report says which.
     """
-    path, (given, record_options) = Path(path), split_options(options)
+    unused = ["target", "keep", "split", "new_labels", "sheet", "decimal", "empty_rows"]
+    given, record_options = split_options(options, unused + (["encoding"] if expected is None else []), "verify")
+    engine = arguments.one_of("engine", engine, list(ENGINES), "embedded")
+    thorough = arguments.switch("thorough", thorough, default=False)
+    if not arguments.is_path(path):
+        raise InputError(f"The first argument is the workbook's path, not a {type(path).__name__}. Save it to a file.")
+    path = Path(path)
     with open_book(path) as book:
         plan = returned.read_plan(book, path.name)
         source = open_model(model, trust_pickle)
@@ -77,7 +85,8 @@ def verify(
         )
     elif found.native and len(places):
         answers = found.answers(raw[places])
-    report = new_report(path, found, plan.layout, int(in_use.sum()), oracle, _audit_notes(stored, is_bad, beyond))
+    report = new_report(str(path), found, plan.layout, int(in_use.sum()), oracle, _audit_notes(stored, is_bad, beyond))
+    report.assumptions = list(found.assumptions)
     report.cells_audited, report.problems = audited.cells, audited.problems
     trial = Trial(found, layout, Explainer(forest, raw[places]), places, answers)
     compare_with_oracle(trial, report)
@@ -102,7 +111,7 @@ def _expected_for(
 def _audit_notes(stored: dict[str, Any], is_bad: Flags, beyond: int) -> list[str]:
     notes = []
     shown = [
-        flag(name) if isinstance(value, dict) or len(str(value)) > 60 else f"{flag(name)} {value}"
+        arguments.flag(name) if isinstance(value, dict) or len(str(value)) > 60 else f"{arguments.flag(name)} {value}"
         for name, value in stored.items()
         if value != []
     ]

@@ -20,6 +20,11 @@ def likely_cause(model: Model, forest: Forest, records: Records, mismatched: lis
             "X has float32 columns, which scikit-learn rescales in float32, and a spreadsheet cannot. "
             "Fit and convert with float64."
         )
+    if not from_file and table and table.categories and model.options.categories:
+        return (
+            "X's categories are not those of --categories, in that order, and the library reads only their codes. "
+            "Set them with .cat.set_categories()."
+        )
     if not from_file:
         return ""
     if model.kind != "dump":

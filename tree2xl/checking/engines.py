@@ -18,6 +18,7 @@ from tree2xl.xlsx import MAIN, CellError, Value, escape_text, open_book
 Grid = list[list[Value]]
 
 _ERRORS = {"Na": "#N/A", "Value": "#VALUE!", "Num": "#NUM!", "Div": "#DIV/0!", "Ref": "#REF!", "Name": "#NAME?"}
+_OTHER_ENGINE = "Check it with verify --engine libreoffice, after converting with --no-verify if need be."
 _LIBREOFFICE_SECONDS = 1800
 _LIBREOFFICE_HOMES = ("/Applications/LibreOffice.app/Contents/MacOS", r"C:\Program Files\LibreOffice\program")
 # By default LibreOffice keeps a file's cached values and recalculates nothing.
@@ -51,9 +52,7 @@ class Embedded:
             self._book = formualizer.Workbook.load_path(str(path), config=config, load_limits=unlimited)
             self._book.set_temporal_egress("serial")  # A number that someone formatted as a date is still a number.
         except Exception as error:  # formualizer's errors share no root
-            raise InputError(
-                f"The embedded engine cannot load the workbook: {error}. Try --engine libreoffice."
-            ) from error
+            raise InputError(f"The embedded engine cannot load the workbook: {error}. {_OTHER_ENGINE}") from error
 
     def type(self, sheet: str, row: int, column: int, values: Sequence[Sequence[Value]]) -> None:
         self._book.set_values_batch(sheet, row, column, [list(cells) for cells in values])
@@ -62,9 +61,7 @@ class Embedded:
         try:
             self._book.evaluate_all()
         except Exception as error:
-            raise InputError(
-                f"The embedded engine cannot calculate the workbook: {error}. Try --engine libreoffice."
-            ) from error
+            raise InputError(f"The embedded engine cannot calculate the workbook: {error}. {_OTHER_ENGINE}") from error
 
     def read(self, sheet: str, row: int, column: int, height: int = 1, width: int = 1) -> Grid:
         area = self._library.RangeAddress(sheet, row, column, row + height - 1, column + width - 1)

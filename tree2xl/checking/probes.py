@@ -93,6 +93,8 @@ class Prober:
     def _sound(self, probes: list[Floats]) -> Floats:
         raw = np.array(probes).reshape(-1, self._ordinary.shape[1])
         raw = raw[~self.forest.refused(raw).any(axis=1)]
+        # Scaling can take a value past what the library holds.
+        raw = raw[~(np.abs(self.forest.prepare(raw)) > MAGNITUDE).any(axis=1)]
         return raw[~too_close(self.forest, raw)]
 
     def some(self, count: int) -> Floats:

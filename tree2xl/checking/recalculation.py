@@ -15,7 +15,7 @@ from tree2xl.checking.report import Coverage, Problem, Report
 from tree2xl.checking.sample import rows_to_recalculate, write_sample
 from tree2xl.checking.what_if import WhatIfTrial
 from tree2xl.checking.witness import Witness, cells_of
-from tree2xl.errors import InputError, counted
+from tree2xl.errors import counted
 from tree2xl.evaluate import Scores
 from tree2xl.explain.explainer import Explainer
 from tree2xl.ir import plain
@@ -66,8 +66,6 @@ def compare_with_oracle(trial: Trial, report: Report) -> None:
 
 def recalculate(path: Path, trial: Trial, report: Report, engine_name: str, thorough: bool, every_sheet: bool) -> None:
     """`every_sheet` holds the cached values of all sheets to the engine's, and not only those of the results."""
-    if engine_name not in ENGINES:
-        raise InputError(f"--engine is {' or '.join(ENGINES)}, not {engine_name!r}.")
     layout, forest = trial.layout, trial.explainer.forest
     rows = rows_to_recalculate(layout, trial.places)
     is_whole = len(rows) == layout.plan.rows

@@ -49,7 +49,7 @@ class Report:
     oracle: str | None = None
     """What gave the true answers: the library and its version, or a file of its predictions."""
     unchecked: str = ""
-    """Why there is no oracle."""
+    """Why there is no oracle, or why its answers are not for the user's own records."""
     engine: str | None = None
     records_compared: int = 0
     """With the oracle, through tree2xl's reading of the model."""
@@ -63,6 +63,8 @@ class Report:
     likely_cause: str = ""
     lacking: str = ""
     """What must be supplied before the workbook can give a prediction."""
+    assumptions: list[str] = field(default_factory=list)
+    """What was taken for granted, because neither the model nor an option said."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -73,7 +75,7 @@ class Report:
     @property
     def verified(self) -> bool:
         """The workbook was recalculated, and agrees with the library's own answers."""
-        return self.ok and self.oracle is not None and self.engine is not None
+        return self.ok and self.oracle is not None and self.engine is not None and not self.unchecked
 
     @property
     def status(self) -> str:
@@ -103,7 +105,8 @@ class Report:
         if (count := len(self.mismatched_records)) > 1:
             numbers = ", ".join(map(str, self.mismatched_records[:_SHOWN_RECORDS]))
             lines.append(("Records", f"{count:,} differ: {numbers}{', ...' if count > _SHOWN_RECORDS else ''}"))
-        lines += [("Likely cause", self.likely_cause), *(("Note", note) for note in self.notes)]
+        lines += [("Likely cause", self.likely_cause), *(("Assumed", each) for each in self.assumptions)]
+        lines += [("Note", note) for note in self.notes]
         return [(title, text) for title, text in lines if text]
 
     def _recalculated(self) -> str:

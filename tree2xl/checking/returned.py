@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tree2xl import limits
 from tree2xl.arrays import Flags, Floats
 from tree2xl.checking.witness import raw_of
 from tree2xl.errors import InputError
@@ -18,7 +19,7 @@ from tree2xl.workbook.plan import FORMAT_VERSION, Plan
 from tree2xl.xlsx import CellError, SavedBook
 
 _UNCALCULATED = CellError("#N/A")
-_FOR_ANY_MODEL = ("rounds", "missing", "categories", "feature_names", "classes", "offset", "exposure")
+_FOR_ANY_MODEL = ("rounds", "missing", "categories", "feature_names", "classes", "offset", "exposure", "float32")
 
 
 def read_plan(book: SavedBook, name: str) -> Plan:
@@ -57,19 +58,21 @@ def reread(source: Source, plan: Plan, given: ModelOptions) -> tuple[Model | Non
         offsets = (stored.get("offset"), stored.get("exposure"))
         stored |= {"feature_names": [own for own, _ in plan.inputs if own not in offsets], "integer_features": []}
     stored = {name: value for name, value in stored.items() if getattr(given, name) is None}
-    model = source.read(replace(given, **stored), {})
+    model = source.read(replace(given, **stored), widest=_widest(plan))
     # A booster numbers its classes, where the wrapper that made the workbook may have had names for them.
     classes, numbers = model.ensemble.classes, list(range(len(plan.classes)))
     if classes and list(classes.labels) == numbers and set(plan.classes) != set(numbers) and given.classes is None:
         stored["classes"] = plan.classes
-        model = source.read(replace(given, **stored), {})
+        model = source.read(replace(given, **stored), widest=_widest(plan))
     return _as_in_workbook(model, plan), stored
 
 
 def _through_its_dump(source: Source, plan: Plan, given: ModelOptions) -> tuple[Model | None, dict[str, Any]]:
     """A workbook made from a dump is audited against the model's dump, and its answers against the model."""
     missing = plan.options.get("missing") if given.missing is None else given.missing
-    whole = source.read(replace(given, missing=missing, rounds=given.rounds or plan.options.get("rounds")), {})
+    whole = source.read(
+        replace(given, missing=missing, rounds=given.rounds or plan.options.get("rounds")), widest=limits.FEATURES
+    )
     if not isinstance(whole.native, XGBoostNative):
         raise InputError(
             "This workbook was made from an XGBoost dump, which this model cannot give. Verify it with that dump."
@@ -78,8 +81,15 @@ def _through_its_dump(source: Source, plan: Plan, given: ModelOptions) -> tuple[
     if model is None or model.ensemble.lacking:
         return model, stored
     names = [each.name for each in whole.ensemble.inputs]
-    columns = [names.index(own) if own in names else None for own, _ in plan.inputs]
-    return replace(model, native=whole.native.for_columns(model.ensemble, columns), unchecked=""), stored
+    places = [names.index(own) for own, _ in plan.inputs if own in names]
+    if len(places) <= max(feature.input for feature in model.ensemble.features):
+        return None, stored
+    return replace(model, native=whole.native.for_dump(model.ensemble, places), unchecked=""), stored
+
+
+def _widest(plan: Plan) -> int:
+    """The workbook shows whether a wide model's unused features were left out."""
+    return max(len(plan.inputs), limits.UNUSED_FEATURES_KEPT_UP_TO)
 
 
 def _as_in_workbook(model: Model, plan: Plan) -> Model | None:

@@ -7,12 +7,13 @@ from itertools import product
 import numpy as np
 
 from tree2xl.agreement import differences, own_answers, shaped_for
+from tree2xl.arguments import flag
 from tree2xl.arrays import Floats
 from tree2xl.errors import InputError, counted
 from tree2xl.evaluate import Forest
 from tree2xl.ir import Ensemble, plain
 from tree2xl.links import EXPECTILE_GAP, Link
-from tree2xl.options import ModelOptions, flag
+from tree2xl.options import ModelOptions
 from tree2xl.readers import objectives
 from tree2xl.readers.xgboost_dump import USE_THE_MODEL, Dump
 from tree2xl.records.expected import Answers, Expected

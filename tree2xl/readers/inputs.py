@@ -1,7 +1,9 @@
 """A model's raw columns: their names and category labels."""
 
+import itertools
 import json
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,12 +15,13 @@ import numpy as np
 import pandas as pd
 
 from tree2xl import limits
+from tree2xl.arguments import as_list, is_list
 from tree2xl.arrays import Floats
 from tree2xl.errors import InputError, counted, did_you_mean, quoted
 from tree2xl.files import decode, read_bytes
-from tree2xl.ir import Input, plain
-from tree2xl.options import ModelOptions, as_list
-from tree2xl.records.build import EMPTY_LABEL, unseen_label
+from tree2xl.ir import Input
+from tree2xl.options import ModelOptions
+from tree2xl.records.labels import label_text, unseen_label
 from tree2xl.steps import MISSING, UNKNOWN, Recode, Replace, Step
 
 _FEATURE_MAP_LINE = re.compile(r"\s*(\d+)\s+(.*\S)\s+(i|q|int|float|c)\s*")
@@ -30,7 +33,7 @@ def given_names(options: ModelOptions) -> tuple[list[str] | None, dict[str, str]
     if given is None:
         return None, {}
     types = {}
-    if isinstance(given, PathLike) or (isinstance(given, str) and len(given) < 250 and Path(given).is_file()):
+    if isinstance(given, PathLike) or (isinstance(given, str) and os.path.isfile(given)):
         path = Path(given)
         names = [line for line in decode(read_bytes(path), path.name).splitlines() if line.strip()]
         entries = [_FEATURE_MAP_LINE.fullmatch(line) for line in names]
@@ -75,9 +78,7 @@ def given_categories(options: ModelOptions) -> dict[str, list[Any]]:
             raise InputError(f"{path.name} is not JSON: {error}.") from error
     if given is None:
         return {}
-    if not isinstance(given, Mapping) or any(
-        isinstance(labels, str) or not np.iterable(labels) for labels in given.values()
-    ):
+    if not isinstance(given, Mapping) or not all(map(is_list, given.values())):
         raise InputError('--categories must look like {"feature": ["label of code 0", "label of code 1"]}.')
     return {str(name): as_list(labels) for name, labels in given.items()}
 
@@ -89,15 +90,51 @@ def refuse_strange_categories(categories: Iterable[str], names: Sequence[str]) -
 
 
 def is_missing(label: Any) -> bool:
-    return label is None or label is pd.NA or (isinstance(label, float | np.floating) and math.isnan(label))
+    return (
+        label is None
+        or label is pd.NA
+        or label is pd.NaT
+        or (isinstance(label, float | np.floating) and math.isnan(label))
+    )
 
 
 def are_numbers(labels: Sequence[Any]) -> bool:
-    return all(isinstance(label, int | float | np.number | np.bool_) and abs(float(label)) < 1e15 for label in labels)
+    """Numbers that a cell holds and compares exactly. Longer ones are labels like any text."""
+    return all(
+        isinstance(label, int | float | np.number | np.bool_)
+        and abs(float(label)) < 1e15
+        and float(f"{float(label):.15g}") == label
+        for label in labels
+    )
 
 
-def label_text(label: Any) -> str:
-    return plain(label) if isinstance(label, float) else str(label) or EMPTY_LABEL
+def listed_labels(categories: np.ndarray) -> list[Any]:
+    """An encoder's categories. NumPy would give a date in nanoseconds as a number."""
+    return pd.Index(categories).tolist() if categories.dtype.kind in "mM" else categories.tolist()
+
+
+def unseen_like(labels: Sequence[Any]) -> Any:
+    """A value of the same type that is none of these."""
+    if labels and all(isinstance(label, pd.Timestamp | pd.Timedelta) for label in labels):
+        return max(labels) + pd.Timedelta(days=1)
+    if labels and all(isinstance(label, int) and not isinstance(label, bool) for label in labels):
+        return next(number for number in itertools.count(7) if number not in labels)
+    if all(isinstance(label, int | float | np.number | np.bool_) for label in labels):
+        return max(map(float, labels), default=0) * 2 % 1e9 + 0.123
+    return "\0unseen"
+
+
+def column_of_labels(labels: Sequence[Any], like: Any) -> np.ndarray:
+    """Dates need their own type, which is that of `like`. Anything else keeps its own as an object."""
+    if isinstance(like, pd.Timestamp | pd.Timedelta) and getattr(like, "tz", None) is None:
+        return pd.Series(
+            [pd.NaT if is_missing(label) else label for label in labels], dtype=like.to_numpy().dtype
+        ).to_numpy()
+    return np.array(labels, dtype=object)
+
+
+def labels_from_frame(name: str) -> str:
+    return f"The labels of {quoted(name)} have the codes that they have in X. If not, give --categories."
 
 
 def categorical_input(name: str, labels: Sequence[Any], unseen: float) -> tuple[Input, tuple[Step, ...]]:
@@ -106,7 +143,7 @@ def categorical_input(name: str, labels: Sequence[Any], unseen: float) -> tuple[
         raise InputError(f"The categorical feature {quoted(name)} has no labels. Drop it and fit again.")
     texts = tuple(map(label_text, labels))
     if len(set(texts)) < len(texts):
-        raise InputError(f"Two labels of {quoted(name)} read the same, so a cell could not tell them apart.")
+        raise InputError(f"Two labels of {quoted(name)} read the same. Give the column one type, and fit again.")
     if are_numbers(labels):
         choices = tuple(map(float, labels))
         return Input(name, choices=choices), (Recode(choices, tuple(map(float, range(len(labels)))), unseen),)
@@ -127,7 +164,6 @@ def as_labels(values: Floats, source: Input, originals: Mapping[str, Any], missi
     if not source.labels:
         return values
     known = [originals.get(label, label) for label in source.labels]
-    return np.array(
-        [missing if math.isnan(code) else unseen_label(source) if code < 0 else known[int(code)] for code in values],
-        dtype=object,
-    )
+    unseen = unseen_label(source) if isinstance(known[0], str) else unseen_like(known)
+    labels = [missing if math.isnan(code) else unseen if code < 0 else known[int(code)] for code in values]
+    return column_of_labels(labels, known[0])

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,13 @@ from tree2xl.ir import Bound, Classes, Ensemble, Feature, Input, Leaf, Node, Spl
 from tree2xl.links import Link, LinkKind
 from tree2xl.options import ModelOptions
 from tree2xl.readers import structure
-from tree2xl.readers.inputs import are_numbers, categorical_input, given_categories, names_in_order
+from tree2xl.readers.inputs import categorical_input, given_categories, names_in_order
+from tree2xl.readers.lightgbm_labels import attach_labels, trained_features
 from tree2xl.readers.lightgbm_native import LightGBMNative, load_booster
-from tree2xl.readers.model import FrameCategories, Model, class_labels, refuse_one_class, refuse_options
+from tree2xl.readers.model import Model, class_labels, offset_assumption, refuse_one_class, refuse_options
 from tree2xl.readers.structure import require
-from tree2xl.readers.thresholds import double_at_most
+from tree2xl.readers.thresholds import double_at_most, single_at_most
+from tree2xl.records.clues import Clues
 from tree2xl.steps import MISSING, Replace, Step, WholeCode
 
 _ZERO = float(np.float32(1e-35))
@@ -33,20 +36,35 @@ _LINKS: dict[str, LinkKind | None] = {
 }
 
 
-def read_text(text: str, source: str, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+def read_text(text: str, source: str, options: ModelOptions, clues: Clues) -> Model:
     text = text.replace("\r\n", "\n")
-    model = _read(text, source, "model file", options, frame_categories)
-    booster, why_not = load_booster(text)
-    return replace(model, native=booster and LightGBMNative(booster, None, model.ensemble), unchecked=why_not)
+    model = _read(text, source, "model file", options, clues)
+    booster, why_not = load_booster(text, _stored_labels(text))
+    return replace(
+        model,
+        native=booster and LightGBMNative(booster, None, model.ensemble),
+        unchecked=why_not,
+        assumptions=model.assumptions + offset_assumption(options, model.ensemble, is_wrapper=False),
+    )
 
 
-def read_fitted(fitted: Any, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+def read_fitted(fitted: Any, options: ModelOptions, clues: Clues) -> Model:
     wrapper, kind = fitted if hasattr(fitted, "fit") else None, type(fitted).__name__
+    if kind == "CVBooster":
+        raise InputError(
+            "A CVBooster is several models, one for each fold. To have one model, train it on all the records with "
+            "lightgbm.train(). Each of its boosters converts too, but gives only its own fold's predictions."
+        )
     if not hasattr(fitted, "model_to_string") and not (wrapper and wrapper.__sklearn_is_fitted__()):
-        raise InputError(f"This {kind} is not a fitted model. Call fit() first.")
+        raise InputError(f"This {kind} is not a fitted model. Give one that fit() or lightgbm.train() has made.")
+    if hasattr(wrapper, "predict_proba") and str(fitted.get_params().get("pred_early_stop")).lower() in ("true", "1"):
+        raise InputError(
+            f"This {kind} has pred_early_stop, so it predicts each record from only some of its trees. "
+            "To use them all, call set_params(pred_early_stop=False), here and wherever the model is used."
+        )
     booster = wrapper.booster_ if wrapper else fitted
     # Like predict, this stops at the best round unless told otherwise.
-    model = _read(booster.model_to_string(num_iteration=options.rounds), kind, kind, options, frame_categories)
+    model = _read(booster.model_to_string(num_iteration=options.rounds), kind, kind, options, clues)
     ensemble = model.ensemble
     if wrapper:
         ensemble = replace(ensemble, importances=tuple(map(float, wrapper.feature_importances_)))
@@ -54,17 +72,23 @@ def read_fitted(fitted: Any, options: ModelOptions, frame_categories: FrameCateg
         refuse_one_class(fitted)
         if ensemble.classes is None and any(link.kind != "sigmoid" for link in ensemble.links):
             raise InputError(
-                f"An LGBMClassifier with the objective {model.objective} is not supported. Use its booster_."
+                f"An LGBMClassifier with the objective {model.objective} is not supported. Its booster_ converts, "
+                "but gives a number and no class."
             )
         classes = ensemble.classes or Classes((), cut=0.0 if ensemble.links else 0.5)
         ensemble = replace(ensemble, classes=replace(classes, labels=class_labels(fitted.classes_), is_prediction=True))
-    return replace(model, ensemble=ensemble, native=LightGBMNative(booster, wrapper, ensemble))
+    return replace(
+        model,
+        ensemble=ensemble,
+        native=LightGBMNative(booster, wrapper, ensemble),
+        assumptions=model.assumptions + offset_assumption(options, ensemble, is_wrapper=bool(wrapper)),
+    )
 
 
-def _read(text: str, source: str, kind: str, options: ModelOptions, frame_categories: FrameCategories) -> Model:
-    refuse_options(options, ("rounds", "categories", "offset", "exposure"), "a LightGBM model")
+def _read(text: str, source: str, kind: str, options: ModelOptions, clues: Clues) -> Model:
+    refuse_options(options, ("rounds", "categories", "offset", "exposure", "float32"), "a LightGBM model")
     try:
-        return _read_sound(text, kind, options, frame_categories)
+        return _read_sound(text, kind, options, clues)
     except InputError:
         raise
     except (KeyError, IndexError, ValueError, TypeError, OverflowError, RecursionError) as error:
@@ -82,28 +106,32 @@ def _fields(block: str) -> dict[str, str]:
     return fields
 
 
-def _read_sound(text: str, kind: str, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+def _read_sound(text: str, kind: str, options: ModelOptions, clues: Clues) -> Model:
     body, ending, tail = text.partition("\nend of trees")
     require(ending, "it is cut short")
     head, *blocks = re.split(r"\n\n(?=Tree=)", body)
     header = _fields(head)
     outputs, count = int(header["num_tree_per_iteration"]), int(header["max_feature_idx"]) + 1
-    structure.refuse_oversize(len(blocks), 0, outputs)
+    structure.refuse_oversize_file(len(blocks), 0, outputs)
     require(
         outputs == int(header["num_class"]) > 0 and len(blocks) % outputs == 0, "the trees do not fill whole rounds"
     )
     require(len(header.get("tree_sizes", "").split()) in (0, len(blocks)), "trees are missing")
     stored = list(map(_fields, blocks))
-    structure.refuse_oversize(len(stored), sum(2 * int(fields["num_leaves"]) - 1 for fields in stored))
+    structure.refuse_oversize_file(len(stored), sum(2 * int(fields["num_leaves"]) - 1 for fields in stored))
     kinds: dict[int, str] = {}
-    read = [_tree(fields, number, number % outputs, count, kinds) for number, fields in enumerate(stored)]
-    trees = structure.first_rounds(read, options.rounds, outputs)
+    used = structure.trees_used(len(stored), options.rounds, outputs)
+    at_most = single_at_most if options.float32 else double_at_most
+    # LightGBM loads the trees that are not used too, so those must also be sound.
+    read = [_tree(fields, number, number % outputs, count, kinds, at_most) for number, fields in enumerate(stored)]
+    trees = tuple(read[:used])
 
     own_names = header["feature_names"].split(" ")
     is_unnamed = own_names == [f"Column_{index}" for index in range(len(own_names))]
     require(len(own_names) == len(header["feature_infos"].split(" ")) == count, "the features are miscounted")
     names, named = names_in_order(None if is_unnamed else own_names, count, options, "f")
-    labels = _labels(tail, header, names, {**frame_categories, **given_categories(options)})
+    trained = trained_features(header["feature_infos"].split(" "), tail, kinds)
+    labels, assumptions = attach_labels(_stored_labels(tail), trained, names, given_categories(options), clues)
     inputs, features = [], []
     for index, name in enumerate(names):
         steps: tuple[Step, ...] = (WholeCode(downwards=False),) if kinds.get(index) == "categories" else ()
@@ -125,12 +153,12 @@ def _read_sound(text: str, kind: str, options: ModelOptions, frame_categories: F
         divisor=len(trees) // outputs if "average_output" in header else 1,
         classes=_classes(objective, outputs),
         named=named,
-        single_precision=False,
+        single_precision=bool(options.float32),
         predicts_target=objective not in ("lambdarank", "rank_xendcg", "custom"),
     )
     categories = {names[index]: each for index, each in labels.items()}
     options = replace(options, categories=categories or None, feature_names=names if options.feature_names else None)
-    return Model(ensemble, "LightGBM", kind, objective, options=options)
+    return Model(ensemble, "LightGBM", kind, objective, options=options, assumptions=tuple(assumptions))
 
 
 def _links(objective: str, settings: list[str], outputs: int) -> tuple[Link, ...]:
@@ -152,43 +180,29 @@ def _classes(objective: str, outputs: int) -> Classes | None:
     return Classes(tuple(map(float, range(max(2, outputs)))), is_prediction=outputs > 1)
 
 
-def _labels(tail: str, header: dict[str, str], names: list[str], known: FrameCategories) -> dict[int, list[Any]]:
-    """By feature. LightGBM stores the labels of pandas categorical columns in order, but not whose they are."""
-    found = re.search(r"^pandas_categorical:(.*)$", tail, re.MULTILINE)
-    stored = (found and json.loads(found[1])) or []
-    by_name = {name.replace(" ", "_"): labels for name, labels in known.items()}
-    named = [index for index, name in enumerate(names) if name.replace(" ", "_") in by_name]
-    if not stored:
-        return {index: list(by_name[names[index].replace(" ", "_")]) for index in named}
-    infos = header["feature_infos"].split(" ")
-    require(all(isinstance(each, list) for each in stored), "the labels are damaged")
-    if len(named) == len(stored):
-        return dict(zip(named, stored))
-    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", tail, re.MULTILINE)
-    columns = [index for index, info in enumerate(infos) if info[0] not in "[n"]
-    columns = sorted(map(int, declared[1].split(","))) if declared else columns
-    # An ordered categorical is stored as plain codes. Numeric labels that may be its would be misread unnoticed.
-    has_rival = any(
-        are_numbers(each) and each != list(range(len(each))) and f"[0:{len(each) - 1}]" in infos for each in stored
-    )
-    if len(columns) == len(stored) and max(columns) < len(names) and not has_rival:
-        return dict(zip(columns, stored))
-    raise InputError(
-        f"The model holds labels for {len(stored)} pandas categorical columns, but not which columns they are. "
-        f"Name those columns with --categories, whose labels in order are {quoted(stored)}; "
-        f"or pass a frame with the training dtypes as X."
-    )
+def _stored_labels(text: str) -> list[list[Any]] | None:
+    found = re.search(r"^pandas_categorical:(.*)$", text, re.MULTILINE)
+    stored = json.loads(found[1]) if found else None
+    require(stored is None or all(isinstance(each, list) for each in stored), "the labels are damaged")
+    return stored
 
 
-def _bound(threshold: float) -> Bound:
+def _bound(threshold: float, at_most: Callable[[float], Bound]) -> Bound:
     if -_ZERO <= threshold <= _ZERO:
         zero_goes_left = threshold >= 0
-        bound = double_at_most(_ZERO if zero_goes_left else math.nextafter(-_ZERO, -1))
+        bound = at_most(_ZERO if zero_goes_left else math.nextafter(-_ZERO, -1))
         return replace(bound, readable=0.0, readable_inclusive=zero_goes_left, printed=repr(threshold))
-    return double_at_most(threshold)
+    return at_most(threshold)
 
 
-def _tree(fields: dict[str, str], number: int, output: int, features: int, kinds: dict[int, str]) -> Tree:
+def _tree(
+    fields: dict[str, str],
+    number: int,
+    output: int,
+    features: int,
+    kinds: dict[int, str],
+    at_most: Callable[[float], Bound],
+) -> Tree:
     """Also notes in `kinds` how each feature is split. A negative child is the leaf ~child."""
     if fields.get("is_linear", "0") != "0":
         raise InputError("This model has linear trees, whose leaves are regressions. Fit it with linear_tree=False.")
@@ -235,7 +249,10 @@ def _tree(fields: dict[str, str], number: int, output: int, features: int, kinds
             kind, test, missing_left = "categories", structure.set_bits(words[starts[at] : starts[at + 1]]), False
         else:
             missing_type = decision[node] >> 2
-            kind, test = "zero is missing" if missing_type == _ZERO_IS_MISSING else "numbers", _bound(thresholds[node])
+            kind, test = (
+                "zero is missing" if missing_type == _ZERO_IS_MISSING else "numbers",
+                _bound(thresholds[node], at_most),
+            )
             # Without a missing type, LightGBM compares NaN as zero.
             missing_left = thresholds[node] >= 0 if missing_type == _NO_MISSING else bool(decision[node] & 2)
         if kinds.setdefault(feature[node], kind) != kind:

@@ -1,46 +1,24 @@
 """What a reader returns: the IR, the native library as an oracle, and a description."""
 
 import warnings
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from tree2xl.arrays import Floats, Ints
-from tree2xl.errors import InputError, counted, quoted
+from tree2xl.arguments import as_list, flag
+from tree2xl.arrays import Floats
+from tree2xl.errors import InputError, counted, first_line, quoted
+from tree2xl.evaluate import blocks
 from tree2xl.ir import Classes, Ensemble, Feature, Input, Label, plain
-from tree2xl.links import apply_links
-from tree2xl.options import ModelOptions, as_list, flag
+from tree2xl.options import NO_MARKER, ModelOptions
+from tree2xl.readers.native import Native
 from tree2xl.records.expected import Answers
 from tree2xl.steps import REFUSED, Fill, Log, apply_steps
 
-FrameCategories = Mapping[str, Sequence[Any]]
-"""The labels of the user's pandas categorical columns."""
-
-
-class Native(ABC):
-    """The model in its own library."""
-
-    name: str
-    """The library and its installed version."""
-    width: int
-    """How many of the ensemble's inputs it takes. An offset may follow them."""
-    takes_codes = False
-    """Whether it reads a plain number in a categorical column as a code, where we read it as a label."""
-    takes_missing_when_sparse = True
-
-    @abstractmethod
-    def frame(self, raw: Floats) -> Any:
-        """Raw inputs in the form that the library takes."""
-
-    @abstractmethod
-    def answer(self, X: Any, offsets: Floats | None) -> Answers: ...
-
-    def contributions(self, X: Any) -> Floats | None:
-        """SHAP values by record, feature and output, if the library computes them."""
-        return None
+NO_OFFSET = "No offset was added in training, as base_margin or init_score. If one was, give --offset or --exposure."
+_CELLS_AT_ONCE = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -56,55 +34,45 @@ class Model:
     options: ModelOptions = field(default_factory=ModelOptions)
     """The options that would read the same file in the same way again."""
     notes: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    """What was taken for granted, since neither the model nor an option says."""
+    may_have_marker: bool = False
+    """Whether some value may have stood for missing in training, which the model would not show."""
+    may_be_sparse: bool = False
+    """Whether zeros may have been left out in training, and so counted as missing."""
 
-    def answers(self, raw: Floats, as_given: Any = None) -> Answers:
-        """The library's answers. `as_given` is the same records as the user holds them, which is the better test."""
-        assert self.native
+    def offsets(self, raw: Floats) -> Floats | None:
         offset = self.ensemble.offset
-        offsets = apply_steps(offset.steps, raw[:, offset.input]) if offset else None
-        with warnings.catch_warnings(action="ignore"):
-            if as_given is not None:
-                try:
-                    return self.native.answer(as_given, offsets)
-                except (ValueError, TypeError):
-                    pass  # We take more forms than the libraries do, such as numbers stored as text.
-            try:
-                return self.native.answer(self.native.frame(raw[:, : self.native.width]), offsets)
-            except (ValueError, TypeError) as error:
-                reason = str(error).strip().partition("\n")[0]
-                raise InputError(f"{self.native.name} cannot score these records: {reason}") from error
+        return apply_steps(offset.steps, raw[:, offset.input]) if offset else None
+
+    def answers(self, raw: Floats) -> Answers:
+        """The library's answers for records as we have read them or made them up."""
+        native = self.native
+        assert native
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                parts = [
+                    native.answer_raw(native.widened(raw[rows]), self.offsets(raw[rows]))
+                    for rows in blocks(len(raw), len(native.columns), _CELLS_AT_ONCE)
+                ]
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{native.name} cannot score these records: {first_line(error)}") from error
+        return Answers.joined(parts)
 
     def contributions(self, raw: Floats) -> Floats | None:
         """The library's SHAP values by record, input and output."""
         if not self.native or not self.ensemble.has_cover:
             return None
         with warnings.catch_warnings(action="ignore"):
-            by_feature = self.native.contributions(self.native.frame(raw[:, : self.native.width]))
+            by_feature = self.native.contributions(self.native.widened(raw))
         if by_feature is None:
             return None
         by_input = np.zeros((*raw.shape, self.ensemble.outputs))
-        for index, feature in enumerate(self.ensemble.features):
+        for index, feature in zip(self.native.features or range(by_feature.shape[1]), self.ensemble.features):
             by_input[:, feature.input] += by_feature[:, index]
-        if offset := self.ensemble.offset:
-            by_input[:, offset.input] += apply_steps(offset.steps, raw[:, offset.input])[:, None]
+        if (offsets := self.offsets(raw)) is not None and self.ensemble.offset:
+            by_input[:, self.ensemble.offset.input] += offsets[:, None]
         return by_input
-
-
-def as_matrix(values: Any) -> Floats:
-    values = np.asarray(values, dtype=float)
-    return values.reshape(len(values), -1)
-
-
-def places_among(predicted: Any, classes: Any) -> Ints | None:
-    places = {label: place for place, label in enumerate(np.asarray(classes).tolist())}
-    return np.array([places[label] for label in predicted.tolist()]) if np.ndim(predicted) == 1 else None
-
-
-def linked(ensemble: Ensemble, answers: Answers, offsets: Floats) -> Answers:
-    """Add an offset for a library whose `predict` leaves that to its user."""
-    assert answers.margins is not None
-    margins = answers.margins + offsets[:, None]
-    return Answers(apply_links(ensemble.links, margins), margins, answers.leaves)
 
 
 def class_labels(classes: Any) -> tuple[Label, ...]:
@@ -123,9 +91,18 @@ def refuse_one_class(classifier: Any) -> None:
         )
 
 
-def refuse_options(options: ModelOptions, allowed: Sequence[str], kind: str) -> None:
-    for name in options.given().keys() - {"classes", "feature_names", *allowed}:
-        raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")
+def refuse_options(options: ModelOptions, allowed: Collection[str], kind: str) -> None:
+    # To say that no value stands for missing is true of any model.
+    allowed = ("classes", "feature_names", *allowed, *(["missing"] if options.missing == NO_MARKER else []))
+    for name in options.given():
+        if name not in allowed:
+            raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")
+
+
+def offset_assumption(options: ModelOptions, ensemble: Ensemble, is_wrapper: bool) -> tuple[str, ...]:
+    """A wrapper is what its own predict gives. Still, one of counts or costs usually has an exposure."""
+    is_doubtful = not is_wrapper or any(link.kind == "exp" for link in ensemble.links)
+    return (NO_OFFSET,) if is_doubtful and not (options.offset or options.exposure) else ()
 
 
 def with_shared_options(model: Model) -> Model:

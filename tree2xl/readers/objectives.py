@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from tree2xl.arguments import as_list
 from tree2xl.errors import InputError, counted, did_you_mean, quoted
 from tree2xl.ir import Classes
 from tree2xl.links import EXPECTILE_GAP, Link, LinkKind
-from tree2xl.options import as_list
 from tree2xl.readers.thresholds import short_single
 
 Version = tuple[int, ...]
@@ -53,12 +53,10 @@ class Meaning:
     predicts_target: bool = True
 
 
-def refuse_unknown(objective: str) -> None:
+def refuse_unknown(objective: str, remedy: str = "Train with another.") -> None:
     if objective not in LINKS:
-        raise InputError(
-            f"The objective {quoted(objective)} is not one that tree2xl knows.{did_you_mean(objective, LINKS)} "
-            "For a custom objective, whose predictions are margins, give reg:squarederror."
-        )
+        hint = did_you_mean(objective, LINKS)
+        raise InputError(f"The objective {quoted(objective)} is not one that tree2xl knows.{hint} {remedy}")
 
 
 def parse_version(text: object) -> Version:

@@ -1,9 +1,9 @@
-"""Models inside scikit-learn's wrappers: a pipeline, or a transformed target."""
+"""Models inside scikit-learn's wrappers: pipelines, searches and transformed targets, however they are nested."""
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,70 +14,157 @@ from tree2xl.errors import InputError
 from tree2xl.ir import Bound, Ensemble, Feature, Input, Split, Tree
 from tree2xl.links import Link, LinkKind
 from tree2xl.options import ModelOptions
-from tree2xl.readers.inputs import as_labels, is_missing, label_text, names_in_order
-from tree2xl.readers.model import Model, Native, as_matrix
+from tree2xl.readers.inputs import as_labels, is_missing, names_in_order
+from tree2xl.readers.model import Model
+from tree2xl.readers.narrowing import accepted_record
+from tree2xl.readers.native import Native, as_matrix
 from tree2xl.readers.preprocessing import Tracer
 from tree2xl.readers.sklearn import refuse_unfitted, sklearn_frame
 from tree2xl.readers.thresholds import clear_of_typed_values
+from tree2xl.records.clues import Clue, Clues
 from tree2xl.records.expected import Answers
-from tree2xl.steps import MISSING, REFUSED, UNKNOWN, Fill, Replace, Step, apply_steps, can_be_missing
+from tree2xl.records.labels import label_text
+from tree2xl.records.objects import is_sparse
+from tree2xl.steps import MISSING, REFUSED, UNKNOWN, Fill, Replace, Step, can_be_missing
 
-Reader = Callable[[Any, ModelOptions], Model]
+Reader = Callable[[Any, ModelOptions, Clues], Model]
+_INVERSES: dict[Any, LinkKind | None] = {np.exp: "exp", np.expm1: "expm1", None: None}
 
 
-def read_pipeline(pipeline: Any, options: ModelOptions, read: Reader) -> Model:
-    *transformers, last = [step for _, step in pipeline.steps]
-    transformers = [step for step in transformers if step is not None and not isinstance(step, str)]
-    if not transformers:
-        return read(last, options)
-    inner = read(last, replace(options, feature_names=None))
-    first = next((step for step in transformers if hasattr(step, "n_features_in_")), last)
-    own_names = getattr(first, "feature_names_in_", None)
-    count = getattr(first, "n_features_in_", len(inner.ensemble.inputs))
-    names, named = names_in_order(own_names, count, options, "x")
+@dataclass
+class Unwrapped:
+    estimator: Any
+    transformers: list[Any] = field(default_factory=list)
+    target_transformers: list[Any] = field(default_factory=list)
+    """The innermost first, which is the order in which they are undone."""
+    own_names: Any = None
+    count: int | None = None
+    """The names and number of the raw columns, from the outermost wrapper or step that knows."""
+
+
+def unwrap(model: Any) -> Unwrapped:
+    found = Unwrapped(model)
+    # A subclass may predict in its own way, so only scikit-learn's own classes are opened.
+    while type(model).__module__.startswith("sklearn."):
+        kind = type(model).__name__
+        if kind == "Pipeline":
+            *steps, model = [step for _, step in model.steps]
+            found.transformers += [step for step in steps if step is not None and not isinstance(step, str)]
+        elif kind == "TransformedTargetRegressor":
+            refuse_unfitted(model)
+            found.target_transformers.insert(0, model.transformer_)
+            model = model.regressor_
+        elif kind.endswith("SearchCV"):
+            if not hasattr(model, "best_estimator_"):
+                raise InputError(f"This {kind} has no best estimator. Fit it, with refit=True.")
+            model = model.best_estimator_
+        else:
+            break
+    first = next((step for step in (*found.transformers, model) if hasattr(step, "n_features_in_")), None)
+    found.estimator, found.own_names = model, getattr(first, "feature_names_in_", None)
+    found.count = getattr(first, "n_features_in_", None)
+    return found
+
+
+def read_wrapped(model: Any, options: ModelOptions, clues: Clues, read: Reader) -> Model:
+    parts = unwrap(model)
+    links = tuple(link for transformer in parts.target_transformers for link in _inverse_of(transformer))
+    inner = _read_pipeline(parts, options, clues, read) if parts.transformers else read(parts.estimator, options, clues)
+    if not parts.target_transformers:
+        return inner
+    assert inner.native
+    return replace(
+        inner,
+        ensemble=replace(inner.ensemble, links=inner.ensemble.links + links),
+        kind=f"TransformedTargetRegressor of {inner.kind}",
+        native=_TransformedTargetNative(parts.target_transformers, inner.native),
+    )
+
+
+def _inverse_of(transformer: Any) -> tuple[Link, ...]:
+    inverse = getattr(transformer, "inverse_func", "") if type(transformer).__name__ == "FunctionTransformer" else ""
+    if inverse not in _INVERSES or transformer.inv_kw_args:
+        raise InputError(
+            "A TransformedTargetRegressor is supported with func=np.log and inverse_func=np.exp, or with np.log1p and "
+            "np.expm1. Fit it with one of those pairs."
+        )
+    kind = _INVERSES[inverse]
+    return (Link(kind),) if kind else ()
+
+
+def _read_pipeline(parts: Unwrapped, options: ModelOptions, clues: Clues, read: Reader) -> Model:
+    transformers = parts.transformers
+    if parts.count is None:
+        raise InputError("This Pipeline is not fitted. Call fit() first.")
+    names, named = names_in_order(parts.own_names, parts.count, options, "x")
+    columns = _through(Tracer(), transformers, names)
+    inner = read(parts.estimator, replace(options, feature_names=None), _clues_after(columns, names, clues))
 
     # The first pass finds each column's labels; the second numbers them in order.
     tracer, _ = _trace(Tracer(), transformers, names, inner.ensemble)
     ordered = {index: dict(sorted(labels.items())) for index, labels in tracer.labels.items()}
     tracer, features = _trace(Tracer(ordered), transformers, names, inner.ensemble)
 
+    every = [
+        Input(name, labels=tuple(tracer.labels[index]))
+        if tracer.labels[index]
+        else Input(name, choices=tuple(sorted(tracer.choices[index])))
+        for index, name in enumerate(names)
+    ]
     # Columns that the pipeline drops, such as names and ids, stay out of the workbook.
     needed = {feature.input for feature in features} | tracer.encoded
-    kept = [index for index in range(count) if index in needed or not named]
-    inputs = tuple(
-        Input(names[index], labels=tuple(tracer.labels[index]))
-        if tracer.labels[index]
-        else Input(names[index], choices=tuple(sorted(tracer.choices[index])))
-        for index in kept
-    )
-    native = _PipelineNative(transformers, inner, tracer, dict(zip(kept, inputs)), count, own_names)
+    kept = [index for index in range(parts.count) if index in needed or not named]
+    native = _PipelineNative(transformers, inner, tracer, every, parts.own_names)
+    native.places = kept
     place = {index: new for new, index in enumerate(kept)}
-    features = [replace(feature, input=place[feature.input]) for feature in features]
-    if native.gives_sparse(_accepted_record(inputs, features)):
-        features = [_when_sparse(feature, inner) for feature in features]
     ensemble = replace(
         inner.ensemble,
-        inputs=inputs,
-        features=tuple(features),
+        inputs=tuple(every[index] for index in kept),
+        features=tuple(replace(feature, input=place[feature.input]) for feature in features),
         named=named,
         absent_is_missing=False,
     )
+    example = native.widened(accepted_record(ensemble)[None])
+    gives_sparse = native.gives_sparse(example)
+    if gives_sparse:
+        ensemble = replace(ensemble, features=tuple(_when_sparse(feature, inner) for feature in ensemble.features))
     return replace(
         inner,
         ensemble=ensemble if ensemble.single_precision else _with_clear_bounds(ensemble),
         kind=f"Pipeline of {', '.join(type(step).__name__ for step in transformers)} and {inner.kind}",
         native=native,
-        options=replace(inner.options, feature_names=names if options.feature_names else None, categories=None),
+        options=replace(inner.options, feature_names=names if options.feature_names else None),
+        may_be_sparse=inner.may_be_sparse and not gives_sparse and native.keeps_sparse(example),
     )
+
+
+def _clues_after(columns: list[Feature], names: list[str], clues: Clues) -> Clues:
+    """Only a column that passes through unchanged can reach the last step as a category."""
+
+    def after(inner_names: Sequence[str], labels: Collection[str] | None) -> list[Clue]:
+        _refuse_misfit(columns, len(inner_names))
+        raw = clues(names, labels)
+        return [Clue(is_computed=True) if column.steps else raw[column.input] for column in columns]
+
+    return after
+
+
+def _refuse_misfit(columns: list[Feature], count: int) -> None:
+    if len(columns) != count:
+        raise InputError("The pipeline's steps do not give the columns that its model takes. Fit it again as a whole.")
+
+
+def _through(tracer: Tracer, transformers: list[Any], names: list[str]) -> list[Feature]:
+    columns = [Feature(name, index) for index, name in enumerate(names)]
+    for transformer in transformers:
+        columns = tracer.through(transformer, columns)
+    return columns
 
 
 def _trace(tracer: Tracer, transformers: list[Any], names: list[str], inner: Ensemble) -> tuple[Tracer, list[Feature]]:
     """The last step's features, each followed all the way from its raw column."""
-    columns = [Feature(name, index) for index, name in enumerate(names)]
-    for transformer in transformers:
-        columns = tracer.through(transformer, columns)
-    if len(columns) <= max(feature.input for feature in inner.features):
-        raise InputError("The pipeline's steps do not give the columns that its model takes. Fit it again as a whole.")
+    columns = _through(tracer, transformers, names)
+    _refuse_misfit(columns, len(inner.inputs))
     features = []
     for feature in inner.features:
         column, source = columns[feature.input], inner.inputs[feature.input]
@@ -92,15 +179,6 @@ def _trace(tracer: Tracer, transformers: list[Any], names: list[str], inner: Ens
             own = ()
         features.append(Feature(column.name, column.input, steps + own))
     return tracer, features
-
-
-def _accepted_record(inputs: tuple[Input, ...], features: list[Feature]) -> Floats:
-    """Any one record that the steps take. A column that was always missing takes nothing else."""
-    raw = np.array([[source.categories[-1] if source.categories else 1.0 for source in inputs]])
-    for feature in features:
-        if np.isinf(apply_steps(feature.steps, raw[:, feature.input]))[0]:
-            raw[0, feature.input] = MISSING
-    return raw
 
 
 def _when_sparse(feature: Feature, inner: Model) -> Feature:
@@ -142,81 +220,86 @@ def _code(label: Any, known: tuple[str, ...]) -> float:
 
 
 class _PipelineNative(Native):
-    def __init__(
-        self, transformers: list[Any], inner: Model, tracer: Tracer, inputs: dict[int, Input], count: int, names: Any
-    ) -> None:
-        """`inputs` are by their place among the `count` columns that the pipeline was fitted on."""
+    def __init__(self, transformers: list[Any], inner: Model, tracer: Tracer, columns: list[Input], names: Any) -> None:
         assert inner.native
-        self.name, self.width = inner.native.name, len(inputs)
-        self._inner, self._inner_inputs = inner.native, inner.ensemble.inputs
-        self._transformers, self._tracer, self._inputs = transformers, tracer, inputs
-        self._count, self._names = count, names
+        super().__init__(inner.native.name, columns, names)
+        self._inner, self._transformers, self._tracer = inner.native, transformers, tracer
 
     def frame(self, raw: Floats) -> Any:
-        columns: list[Any] = [np.full(len(raw), np.nan)] * self._count
-        for values, (index, source) in zip(raw.T, self._inputs.items()):
+        columns = []
+        for index, (values, source) in enumerate(zip(raw.T, self.columns)):
             missing: Any = None if index in self._tracer.none_is_missing else np.nan
-            columns[index] = as_labels(values, source, self._tracer.labels[index], missing)
             if index in self._tracer.held_as_objects and not source.labels:
-                columns[index] = np.where(np.isnan(values), missing, values.astype(object))
-        return sklearn_frame(columns, self._names)
+                columns.append(np.where(np.isnan(values), missing, values.astype(object)))
+            else:
+                columns.append(as_labels(values, source, self._tracer.labels[index], missing))
+        return sklearn_frame(columns, self.names)
 
     def _transformed(self, X: Any) -> Any:
         for transformer in self._transformers:
             X = transformer.transform(X)
-        if not isinstance(X, pd.DataFrame) or not any(source.categories for source in self._inner_inputs):
-            return X
-        # Labels that pass through to the last step must reach it as its own categories.
+        return X
+
+    def _inner_raw(self, X: Any) -> Floats:
+        """Labels that pass through must reach the last step as its own categories, which raw values are not."""
+        if is_sparse(X):
+            entries, dense = X.tocoo(), np.full(X.shape, np.nan if self._inner.absent_is_missing else 0.0)
+            dense[entries.row, entries.col] = entries.data
+            return dense
         columns = [
             column.astype(object).map(lambda label, known=source.labels: _code(label, known))
             if source.labels
             else column
-            for (_, column), source in zip(X.items(), self._inner_inputs)
+            for (_, column), source in zip(pd.DataFrame(np.asarray(X)).items(), self._inner.columns)
         ]
-        return self._inner.frame(np.column_stack(columns).astype(float))
+        return np.column_stack(columns).astype(float)
 
     def gives_sparse(self, raw: Floats) -> bool:
         with warnings.catch_warnings(action="ignore"):
-            return hasattr(self._transformed(self.frame(raw)), "tocsr")
+            return is_sparse(self._transformed(self.frame(raw)))
+
+    def keeps_sparse(self, raw: Floats) -> bool:
+        from scipy import sparse
+
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return is_sparse(self._transformed(sparse.csr_matrix(raw)))
+        except (ValueError, TypeError, IndexError):
+            return False
 
     def answer(self, X: Any, offsets: Floats | None) -> Answers:
         return self._inner.answer(self._transformed(X), offsets)
 
-    def contributions(self, X: Any) -> Floats | None:
-        return self._inner.contributions(self._transformed(X))
+    def answer_raw(self, raw: Floats, offsets: Floats | None) -> Answers:
+        X = self._transformed(self.frame(raw))
+        if any(source.categories for source in self._inner.columns):
+            return self._inner.answer_raw(self._inner_raw(X), offsets)
+        return self._inner.answer(X, offsets)
 
-
-def read_transformed_target(wrapper: Any, options: ModelOptions, read: Reader) -> Model:
-    refuse_unfitted(wrapper)
-    transformer = wrapper.transformer_
-    inverse = getattr(transformer, "inverse_func", "") if type(transformer).__name__ == "FunctionTransformer" else ""
-    kinds: dict[Any, LinkKind | None] = {np.exp: "exp", np.expm1: "expm1", None: None}
-    if inverse not in kinds or transformer.inv_kw_args:
-        raise InputError(
-            "A TransformedTargetRegressor is supported with np.log and np.exp, or np.log1p and np.expm1. "
-            "For another transformer, convert its regressor_, which predicts on the transformed scale."
-        )
-    inner = read(wrapper.regressor_, options)
-    assert inner.native
-    kind = kinds[inverse]
-    return replace(
-        inner,
-        ensemble=replace(inner.ensemble, links=inner.ensemble.links + ((Link(kind),) if kind else ())),
-        kind=f"TransformedTargetRegressor of {inner.kind}",
-        native=_TransformedTargetNative(transformer, inner.native),
-    )
+    def contributions(self, raw: Floats) -> Floats | None:
+        return self._inner.contributions(self._inner_raw(self._transformed(self.frame(raw))))
 
 
 class _TransformedTargetNative(Native):
-    def __init__(self, transformer: Any, inner: Native) -> None:
-        self.name, self.width, self._transformer, self._inner = inner.name, inner.width, transformer, inner
+    def __init__(self, transformers: list[Any], inner: Native) -> None:
+        super().__init__(inner.name, inner.columns, inner.names)
+        self.places, self.takes_codes = inner.places, inner.takes_codes
+        self.rounds_whole_numbers = inner.rounds_whole_numbers
+        self._transformers, self._inner = transformers, inner
 
     def frame(self, raw: Floats) -> Any:
         return self._inner.frame(raw)
 
-    def answer(self, X: Any, offsets: Floats | None) -> Answers:
-        answers = self._inner.answer(X, offsets)
-        return replace(answers, outputs=as_matrix(self._transformer.inverse_transform(answers.outputs)))
+    def _undone(self, answers: Answers) -> Answers:
+        for transformer in self._transformers:
+            answers = replace(answers, outputs=as_matrix(transformer.inverse_transform(answers.outputs)))
+        return answers
 
-    def contributions(self, X: Any) -> Floats | None:
-        return self._inner.contributions(X)
+    def answer(self, X: Any, offsets: Floats | None) -> Answers:
+        return self._undone(self._inner.answer(X, offsets))
+
+    def answer_raw(self, raw: Floats, offsets: Floats | None) -> Answers:
+        return self._undone(self._inner.answer_raw(raw, offsets))
+
+    def contributions(self, raw: Floats) -> Floats | None:
+        return self._inner.contributions(raw)

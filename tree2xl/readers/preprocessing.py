@@ -11,8 +11,9 @@ import numpy as np
 
 from tree2xl.errors import InputError, quoted
 from tree2xl.ir import Feature
-from tree2xl.readers.inputs import are_numbers, is_missing, label_text
+from tree2xl.readers.inputs import are_numbers, column_of_labels, is_missing, listed_labels, unseen_like
 from tree2xl.readers.sklearn import refuse_unfitted, sklearn_frame
+from tree2xl.records.labels import label_text
 from tree2xl.steps import (
     MISSING,
     REFUSED,
@@ -66,7 +67,7 @@ class Tracer:
 
     def keys(self, column: Feature, values: Sequence[Any]) -> tuple[float, ...]:
         """The numbers that stand for these values in this column."""
-        if are_numbers(values):
+        if are_numbers(values) and not self.labels[column.input]:
             return tuple(map(float, values))
         known = self.labels[column.input]
         for value in values:
@@ -125,11 +126,14 @@ class Tracer:
                 if isinstance(marker, str) == isinstance(fill, str):
                     (key,) = self.keys(column, [marker])
                     columns[index] = _then(column, Fill(REFUSED), Replace(key, key, MISSING))
-        filled = [
-            _then(column, Fill(self.keys(column, [fill])[0] if isinstance(fill, str) else float(fill)))
-            for column, fill in zip(columns, imputer.statistics_.tolist())
-            if not is_missing(fill)
-        ]
+        filled = []
+        for column, fill in zip(columns, imputer.statistics_.tolist()):
+            if not is_missing(fill):
+                filled.append(
+                    _then(column, Fill(self.keys(column, [fill])[0] if isinstance(fill, str) else float(fill)))
+                )
+            elif imputer.keep_empty_features:
+                filled.append(column)
         flagged = imputer.indicator_.features_ if imputer.add_indicator else ()
         return filled + [
             _then(columns[index], IsMissing(), name=f"{columns[index].name} is missing") for index in flagged
@@ -181,8 +185,9 @@ class Tracer:
         height = max(map(len, encoder.categories_))
         known, probes, takes_missing = [], [], []
         for column, categories in zip(columns, encoder.categories_):
-            values = [value for value in categories.tolist() if not is_missing(value)]
-            blanks = [value for value in categories.tolist() if is_missing(value)]
+            every = listed_labels(categories)
+            values = [value for value in every if not is_missing(value)]
+            blanks = [value for value in every if is_missing(value)]
             if any(blank is None for blank in blanks):
                 if len(blanks) > 1 or column.steps:
                     raise InputError(
@@ -190,16 +195,19 @@ class Tracer:
                         "from NaN. Replace None with np.nan, and fit again."
                     )
                 self.none_is_missing.add(column.input)
-            numeric = categories.dtype.kind in "biuf"
+            numeric = categories.dtype.kind in "biuf" and are_numbers(values)
             if not numeric:
                 self.held_as_objects.add(column.input)
-            unseen = max(map(float, values), default=0) * 2 % 1e9 + 0.123 if are_numbers(values) else "\0unseen"
-            anything = categories.tolist()[0]
+            anything = every[0]
             takes_missing.append(bool(blanks) or not is_strict)
-            last = [(blanks or [np.nan])[0] if takes_missing[-1] else anything, anything if is_strict else unseen]
-            probes.append(
-                np.array(values + [anything] * (height - len(values)) + last, dtype=float if numeric else object)
-            )
+            blank = (blanks or [np.nan])[0] if takes_missing[-1] else anything
+            tried = [
+                *values,
+                *[anything] * (height - len(values)),
+                blank,
+                anything if is_strict else unseen_like(values),
+            ]
+            probes.append(np.array(tried, dtype=float) if numeric else column_of_labels(tried, anything))
             known.append(values)
         with warnings.catch_warnings(action="ignore"):
             coded = read(encoder.transform(sklearn_frame(probes, getattr(encoder, "feature_names_in_", None))))

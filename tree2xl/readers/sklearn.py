@@ -15,10 +15,12 @@ from tree2xl.ir import Classes, Ensemble, Feature, Input, Tree
 from tree2xl.links import Link
 from tree2xl.options import ModelOptions
 from tree2xl.readers import structure
-from tree2xl.readers.inputs import as_labels, categorical_input, is_missing, label_text, names_in_order
-from tree2xl.readers.model import Model, Native, as_matrix, class_labels, places_among, refuse_one_class, refuse_options
+from tree2xl.readers.inputs import as_labels, categorical_input, is_missing, listed_labels, names_in_order
+from tree2xl.readers.model import Model, class_labels, refuse_one_class, refuse_options
+from tree2xl.readers.native import Native, as_matrix, places_among
 from tree2xl.readers.sklearn_trees import read_decision_tree, read_histogram_tree
 from tree2xl.records.expected import Answers
+from tree2xl.records.labels import label_text
 from tree2xl.steps import MISSING, REFUSED, Fill, Step
 
 Labels = dict[int, list[Any]]
@@ -164,7 +166,7 @@ def _labels(estimator: Any) -> Labels:
         return {}
     _, encoder, _ = estimator._preprocessor.transformers_[0]
     return {
-        int(column): [label for label in categories.tolist() if not is_missing(label)]
+        int(column): [label for label in listed_labels(categories) if not is_missing(label)]
         for column, categories in zip(np.flatnonzero(flags), encoder.categories_)
     }
 
@@ -181,6 +183,8 @@ def _takes_missing(estimator: Any) -> bool:
 
 def sklearn_frame(columns: list[Any], names: Any) -> Any:
     """Columns as a DataFrame if the model was fitted on one with names, and otherwise as an array."""
+    if names is None and all(column.dtype == float for column in columns):
+        return np.column_stack(columns)
     frame = pd.DataFrame({index: pd.Series(column, dtype=column.dtype) for index, column in enumerate(columns)})
     return frame.to_numpy() if names is None else frame.set_axis(list(names), axis=1)
 
@@ -191,14 +195,15 @@ class _SklearnNative(Native):
     def __init__(self, estimator: Any, ensemble: Ensemble, labels: Labels) -> None:
         import sklearn
 
-        self.name, self.width = f"scikit-learn {sklearn.__version__}", len(ensemble.inputs)
+        names = getattr(estimator, "feature_names_in_", None)
+        super().__init__(f"scikit-learn {sklearn.__version__}", ensemble.inputs, names)
         self._estimator, self._ensemble = estimator, ensemble
         self._originals = {column: {label_text(label): label for label in each} for column, each in labels.items()}
 
     def frame(self, raw: Floats) -> Any:
-        inputs = enumerate(self._ensemble.inputs)
+        inputs = enumerate(self.columns)
         columns = [as_labels(raw[:, index], source, self._originals.get(index, {})) for index, source in inputs]
-        return sklearn_frame(columns, getattr(self._estimator, "feature_names_in_", None))
+        return sklearn_frame(columns, self.names)
 
     def answer(self, X: Any, offsets: Floats | None) -> Answers:
         estimator = self._estimator

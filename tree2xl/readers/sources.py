@@ -13,15 +13,18 @@ from pathlib import Path
 from typing import Any
 
 from tree2xl import limits
-from tree2xl.errors import InputError
+from tree2xl.arguments import switch
+from tree2xl.errors import InputError, first_line
 from tree2xl.files import decode, read_bytes
 from tree2xl.options import ModelOptions
 from tree2xl.readers import lightgbm, pipeline, sklearn, ubjson, xgboost_model
 from tree2xl.readers.dump_syntax import parse_dump, parse_dump_list, refuse_linear
-from tree2xl.readers.model import FrameCategories, Model, with_shared_options
+from tree2xl.readers.model import Model, with_shared_options
+from tree2xl.readers.narrowing import narrowed
 from tree2xl.readers.xgboost_dump import Dump
+from tree2xl.records.clues import Clues, no_clues
 
-Read = Callable[[ModelOptions, FrameCategories], Model]
+Read = Callable[[ModelOptions, Clues], Model]
 
 _PICKLE_OR_COMPRESSED = (b"\x80", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 _OLD_PICKLE = re.compile(rb"c(copy_?reg|sklearn|xgboost|lightgbm)[\w.]*\n")
@@ -45,20 +48,26 @@ class Source:
     def dump(self) -> Dump | None:
         return self.reader if isinstance(self.reader, Dump) else None
 
-    def read(self, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+    def read(
+        self, options: ModelOptions, clues: Clues = no_clues, widest: int = limits.UNUSED_FEATURES_KEPT_UP_TO
+    ) -> Model:
+        """A model with more than `widest` inputs keeps only those that it uses."""
         read = self.reader.read if isinstance(self.reader, Dump) else self.reader
-        model = with_shared_options(read(options, frame_categories))
-        limits.at_most(len(model.ensemble.inputs), limits.FEATURES, "Features", "Train on fewer features.")
-        return model
+        model = read(options, clues)
+        if len(model.ensemble.inputs) > widest:
+            model = narrowed(model)
+        limits.at_most(len(model.ensemble.inputs), limits.FEATURES, "Features in use", "Train on fewer features.")
+        return with_shared_options(model)
 
 
 def open_model(model: Any, trust_pickle: bool = False) -> Source:
+    trust_pickle = switch("trust_pickle", trust_pickle, default=False)
     if isinstance(model, str) and "leaf" in model and "\n" in model:
         return Source(_text_reader(model, "the model text"))
     if isinstance(model, list | tuple) and model and all(isinstance(item, str | dict) for item in model):
         return Source(Dump(parse_dump_list(list(model), "the dump"), "the dump"))
     if not isinstance(model, str | PathLike):
-        return Source(partial(_read_object, model))
+        return Source(partial(pipeline.read_wrapped, model, read=_read_estimator))
     path = Path(model)
     content = read_bytes(path)
     return Source(_file_reader(content, path.name, trust_pickle), path.name, hashlib.sha256(content).hexdigest())
@@ -72,7 +81,7 @@ def _file_reader(content: bytes, name: str, trust_pickle: bool) -> Read | Dump:
             f"and convert that."
         )
     if content.startswith(_PICKLE_OR_COMPRESSED) or _OLD_PICKLE.match(content):
-        return partial(_read_object, _unpickle(content, name, trust_pickle))
+        return partial(pipeline.read_wrapped, _unpickle(content, name, trust_pickle), read=_read_estimator)
     if re.match(rb"\{[LlIiU]", content):
         try:
             document = ubjson.loads(content)
@@ -134,35 +143,25 @@ def _unpickle(content: bytes, name: str, trust_pickle: bool) -> Any:
         with warnings.catch_warnings(action="default"):
             return joblib.load(io.BytesIO(content))
     except Exception as error:  # unpickling can raise anything
-        reason = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"{name} does not load ({type(error).__name__}: {reason}). Use the library versions that saved it."
+            f"{name} does not load ({type(error).__name__}: {first_line(error)}). "
+            "Use the library versions that saved it."
         ) from error
 
 
-def _read_object(model: Any, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+def _read_estimator(model: Any, options: ModelOptions, clues: Clues) -> Model:
     # A subclass may predict in its own way, so only the libraries' own classes are taken.
     library, kind = type(model).__module__.partition(".")[0], type(model).__name__
-    read_inner = partial(_read_object, frame_categories=frame_categories)
     if library == "xgboost":
-        return xgboost_model.read_fitted(model, options, frame_categories)
+        return xgboost_model.read_fitted(model, options, clues)
     if library == "lightgbm":
-        return lightgbm.read_fitted(model, options, frame_categories)
-    if library == "sklearn":
-        if kind in sklearn.ESTIMATORS:
-            return sklearn.read_fitted(model, options)
-        if kind == "Pipeline":
-            # The user's categorical columns are not the last step's, unless nothing comes between.
-            inner = read_inner if len(model.steps) == 1 else partial(_read_object, frame_categories={})
-            return pipeline.read_pipeline(model, options, inner)
-        if kind == "TransformedTargetRegressor":
-            return pipeline.read_transformed_target(model, options, read_inner)
-        if kind.endswith("SearchCV"):
-            if not hasattr(model, "best_estimator_"):
-                raise InputError(f"This {kind} has no best estimator. Fit it, with refit=True.")
-            return read_inner(model.best_estimator_, options)
-    raise InputError(
+        return lightgbm.read_fitted(model, options, clues)
+    if library == "sklearn" and kind in sklearn.ESTIMATORS:
+        return sklearn.read_fitted(model, options)
+    message = (
         f"{kind} is not a model that tree2xl can reproduce. It takes XGBoost, LightGBM, and scikit-learn's decision "
-        "trees, forests and gradient boosting, alone or as the last step of a Pipeline. If this wraps one of those, "
-        "convert that."
+        "trees, forests and gradient boosting, alone or as the last step of a Pipeline."
     )
+    if hasattr(model, "predict"):
+        message += " A model inside this one is no stand-in for it, as it would give other predictions."
+    raise InputError(message)

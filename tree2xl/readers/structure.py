@@ -7,7 +7,6 @@ import numpy as np
 
 from tree2xl import limits
 from tree2xl.errors import InputError
-from tree2xl.ir import Tree
 
 
 def preorder(children: Callable[[int], tuple[int, int] | None], tree: str, root: int = 0) -> dict[int, int]:
@@ -27,9 +26,14 @@ def preorder(children: Callable[[int], tuple[int, int] | None], tree: str, root:
 
 
 def refuse_oversize(trees: int, nodes: int, outputs: int = 1) -> None:
+    limits.at_most(trees, limits.TREES, "Trees", "Train fewer.")
+    refuse_oversize_file(trees, nodes, outputs)
+
+
+def refuse_oversize_file(trees: int, nodes: int, outputs: int = 1) -> None:
+    """The limit on trees waits until the rounds are chosen."""
     if not trees:
         raise InputError("The model has no trees. Fit it for at least one round.")
-    limits.at_most(trees, limits.TREES, "Trees", "Train fewer, or keep the first ones with --rounds.")
     limits.at_most(nodes, limits.NODES, "Nodes", "Train fewer or shallower trees.")
     limits.at_most(outputs, limits.OUTPUTS, "Classes or outputs", "Train a model with fewer.")
 
@@ -45,10 +49,18 @@ def set_bits(words: Sequence[int] | np.ndarray) -> frozenset[int]:
     return frozenset(np.flatnonzero(np.unpackbits(octets, bitorder="little")).tolist())
 
 
-def first_rounds(trees: Sequence[Tree], rounds: int | None, trees_per_round: int) -> tuple[Tree, ...]:
-    if rounds is not None and rounds * trees_per_round > len(trees):
-        raise InputError(f"--rounds is {rounds}, but the model has only {len(trees) // trees_per_round}.")
-    return tuple(trees[: None if rounds is None else rounds * trees_per_round])
+def trees_used(trees: int, rounds: int | None, trees_per_round: int) -> int:
+    if rounds is not None and rounds * trees_per_round > trees:
+        raise InputError(f"--rounds is {rounds}, but the model has only {trees // trees_per_round}. Leave it out.")
+    used = trees if rounds is None else rounds * trees_per_round
+    most = limits.TREES // trees_per_round
+    limits.at_most(
+        used,
+        limits.TREES,
+        "Trees",
+        f"Train fewer. If training stopped early, give its best round with --rounds, up to {most:,}.",
+    )
+    return used
 
 
 def require(condition: Any, what: str) -> None:

@@ -1,6 +1,5 @@
 """What XGBoost's dumps and model files have in common."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,7 +16,7 @@ LARGEST_CODE = 1 << 24
 
 
 def missing_steps(missing: float | None) -> tuple[Step, ...]:
-    if missing is None or not math.isfinite(missing):
+    if missing is None:
         return ()
     return (Replace(*doubles_rounding_to(missing), MISSING),)
 

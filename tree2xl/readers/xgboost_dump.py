@@ -4,17 +4,25 @@ import json
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
 from tree2xl import limits
+from tree2xl.arguments import as_list
 from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
 from tree2xl.ir import Input, Leaf, Node, Split, Tree
-from tree2xl.options import ModelOptions, as_list
+from tree2xl.options import ModelOptions
 from tree2xl.readers import objectives, structure
 from tree2xl.readers.dump_syntax import DumpTree, LeafLine, SplitLine, place, significant_digits
-from tree2xl.readers.inputs import given_categories, given_names, refuse_bad_names, refuse_strange_categories
-from tree2xl.readers.model import FrameCategories, Model
+from tree2xl.readers.inputs import (
+    given_categories,
+    given_names,
+    labels_from_frame,
+    refuse_bad_names,
+    refuse_strange_categories,
+)
+from tree2xl.readers.model import Model, offset_assumption, refuse_options
 from tree2xl.readers.objectives import Meaning, Version
 from tree2xl.readers.thresholds import short_single, single_below
 from tree2xl.readers.xgboost_common import (
@@ -23,6 +31,7 @@ from tree2xl.readers.xgboost_common import (
     missing_steps,
     xgboost_ensemble,
 )
+from tree2xl.records.clues import Clues
 from tree2xl.steps import REFUSED, Recode, RefuseFractionsBelow
 
 USE_THE_MODEL = "Convert the model itself: booster.save_model('model.json')."
@@ -39,7 +48,7 @@ _UNSTATED_VERSION: Version = (3, 2)
 
 class Dump:
     def __init__(self, trees: list[DumpTree], source: str) -> None:
-        structure.refuse_oversize(len(trees), sum(map(len, trees)))
+        structure.refuse_oversize_file(len(trees), sum(map(len, trees)))
         self.source = source
         self._lines = trees
         self._splits: dict[str, list[SplitLine]] = defaultdict(list)
@@ -145,7 +154,7 @@ class Dump:
             return list(map(Input, given)), numbered, True
         if is_unnamed:
             count = max(numbered.values(), default=0) + 1
-            limits.at_most(count, limits.FEATURES, f"Features in {self.source}", "Train on fewer features.")
+            limits.at_most(count, limits.ENCODED_FEATURES, f"Features in {self.source}", "Train on fewer features.")
             return [Input(f"f{index}") for index in range(count)], numbered, False
         inputs = [Input(first, aliases=tuple(others)) for first, *others in self._spellings.values()]
         refuse_bad_names([source.name for source in inputs])
@@ -220,9 +229,12 @@ class Dump:
         }
         return [option for option, is_needed in needed.items() if is_needed]
 
-    def read(self, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+    def read(self, options: ModelOptions, clues: Clues) -> Model:
+        refuse_options(options, options.given().keys() - {"float32"}, "an XGBoost dump")
         if options.objective is not None:
-            objectives.refuse_unknown(options.objective)
+            objectives.refuse_unknown(
+                options.objective, "For a custom objective, whose predictions are margins, give reg:squarederror."
+            )
         given, types = given_names(options)
         inputs, features, named = self._inputs(given)
         outputs, lacking = self.outputs(options) or 1, self.lacking(options)
@@ -234,12 +246,16 @@ class Dump:
         refuse_strange_categories(
             [name for name in categories if did_you_mean(name, unlabelled)], [each.name for each in inputs]
         )
-        categories |= {name: list(frame_categories[name]) for name in unlabelled if name in frame_categories}
+        in_frame = zip(inputs, clues([source.name for source in inputs], None)) if unlabelled else ()
+        from_frame = {
+            source.name: clue.categories for source, clue in in_frame if source.name in unlabelled and clue.categories
+        }
+        categories |= from_frame
         integers = None if options.integer_features is None else as_list(options.integer_features)
         printed = {index: name for name, index in features.items()}
         columns, doubted = [], []
         for index, source in enumerate(inputs):
-            name, steps = printed.get(index), missing_steps(options.missing)
+            name, steps = printed.get(index), missing_steps(options.marker)
             may_be_integer = types.get(source.name, "int") == "int" and (integers is None or source.name in integers)
             if index in codes or (name is None and source.name in categories):
                 labelled, own = categorical_column(source.name, categories.get(source.name), codes.get(index, 0))
@@ -267,11 +283,18 @@ class Dump:
             unchecked="a dump cannot be run; give its predictions for these records with --expected",
             options=replace(options, feature_names=given, categories=categories or None, integer_features=doubted),
             notes=self._notes(options),
+            assumptions=(
+                *map(labels_from_frame, from_frame),
+                *_assumptions(options, outputs),
+                *offset_assumption(options, ensemble, is_wrapper=False),
+            ),
+            may_have_marker=options.missing is None,
+            may_be_sparse=options.missing is None,
         )
 
     def _arranged(self, trees: list[Tree], outputs: int, options: ModelOptions) -> tuple[Tree, ...]:
         """Give each tree its output and weight, and keep the rounds asked for."""
-        structure.refuse_oversize(len(trees), 0, outputs)
+        structure.refuse_oversize_file(len(trees), 0, outputs)
         parallel, groups = options.num_parallel_tree or 1, outputs if self.leaf_width == 1 else 1
         if len(trees) % (parallel * groups):
             raise InputError(
@@ -287,7 +310,7 @@ class Dump:
             Tree(tree.nodes, number // parallel % groups, short_single(weight))
             for number, (tree, weight) in enumerate(zip(trees, weights))
         ]
-        return structure.first_rounds(arranged, options.rounds, parallel * groups)
+        return tuple(arranged[: structure.trees_used(len(arranged), options.rounds, parallel * groups)])
 
     def _meaning(self, options: ModelOptions, outputs: int, lacking: list[str]) -> Meaning:
         if lacking:
@@ -297,13 +320,19 @@ class Dump:
         return objectives.meaning_of(str(options.objective), scores, outputs, _version(options, outputs) or ())
 
     def _notes(self, options: ModelOptions) -> tuple[str, ...]:
-        rounds = (
-            f"The first {counted(options.rounds, 'round')} of the dump" if options.rounds else "Every tree in the dump"
-        )
-        notes = [f"{rounds} {'are' if (options.rounds or 0) > 1 else 'is'} used."]
+        notes = [f"Only the dump's first {counted(options.rounds, 'round')}, as asked."] if options.rounds else []
         if self.has_six_digits:
             notes.append("The dump has six-digit numbers, so a value very near a threshold may go the other way.")
         return tuple(notes)
+
+
+def _assumptions(options: ModelOptions, outputs: int) -> Iterator[str]:
+    if options.rounds is None:
+        yield "Every tree is used, so training did not stop early. If it did, give --rounds."
+    if options.tree_weights is None:
+        yield "The trees have no dart weights. If they have, give --tree-weights."
+    if options.num_parallel_tree is None and outputs > 1:
+        yield "Each round has one tree for each output. In forest mode, give --num-parallel-tree."
 
 
 def _version(options: ModelOptions, outputs: int) -> Version | None:

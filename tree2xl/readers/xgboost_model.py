@@ -1,21 +1,22 @@
 """From an XGBoost model, in a JSON or UBJ file or fitted in memory, to the IR."""
 
+import json
 import math
 import re
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from tree2xl import limits
-from tree2xl.errors import InputError, counted, quoted
-from tree2xl.ir import Classes, Ensemble, Input, Tree
-from tree2xl.options import ModelOptions, flag
+from tree2xl.arguments import flag
+from tree2xl.errors import InputError, counted
+from tree2xl.ir import Classes, Ensemble, Input, Tree, plain
+from tree2xl.options import NO_MARKER, ModelOptions
 from tree2xl.readers import objectives, structure, ubjson
 from tree2xl.readers.dump_syntax import GBLINEAR
 from tree2xl.readers.inputs import given_categories, names_in_order, refuse_strange_categories
-from tree2xl.readers.model import FrameCategories, Model, class_labels, refuse_options
+from tree2xl.readers.model import Model, class_labels, offset_assumption, refuse_options
 from tree2xl.readers.objectives import Version
 from tree2xl.readers.structure import require
 from tree2xl.readers.thresholds import short_single
@@ -25,8 +26,11 @@ from tree2xl.readers.xgboost_common import (
     missing_steps,
     xgboost_ensemble,
 )
+from tree2xl.readers.xgboost_labels import StoredLabels, read_labels, settle_labels
 from tree2xl.readers.xgboost_native import XGBoostNative, load_booster
 from tree2xl.readers.xgboost_trees import integers, read_tree, require_whole
+from tree2xl.records.clues import Clue, Clues
+from tree2xl.steps import Step
 
 _NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?"
 _BASE_SCORE = re.compile(rf"{_NUMBER}|\[{_NUMBER}(, ?{_NUMBER})*\]")
@@ -49,11 +53,20 @@ class Stored:
     names: list[str]
     types: list[str]
     feature_count: int
-    labels: dict[int, list[Any] | None]
-    """By feature. None where the stored labels are corrupt."""
+    labels: dict[int, StoredLabels]
     best_round: int | None
-    saved_by_wrapper: bool
-    saved_by_classifier: bool
+    wrapper: dict[str, Any] | None
+    """The settings of the scikit-learn wrapper that saved it. Before 2.0 they include `missing` and the classes."""
+
+    @property
+    def missing(self) -> float | str | None:
+        if self.wrapper is None or "missing" not in self.wrapper:
+            return None
+        return _marker_of(self.wrapper["missing"])
+
+
+def _marker_of(missing: Any) -> float | str:
+    return NO_MARKER if missing is None or not math.isfinite(missing) else float(missing)
 
 
 def read_stored(document: Any, source: str) -> Stored:
@@ -75,7 +88,7 @@ def _read_stored(document: Any) -> Stored:
     stored_trees, feeds = model["trees"], integers(model["tree_info"])
     features = int(shape["num_feature"])
     outputs = max(1, int(shape["num_class"]), int(shape.get("num_target", 1)))
-    structure.refuse_oversize(len(stored_trees), sum(len(tree["left_children"]) for tree in stored_trees), outputs)
+    structure.refuse_oversize_file(len(stored_trees), sum(len(tree["left_children"]) for tree in stored_trees), outputs)
     limits.at_most(features, limits.ENCODED_FEATURES, "Features", "Train on fewer features.")
     weights = booster.get("weight_drop", model.get("weight_drop", []))
     weights = objectives.parse_numbers(weights, "weight_drop") if len(weights) else [1.0] * len(stored_trees)
@@ -106,6 +119,10 @@ def _read_stored(document: Any) -> Stored:
     encodings = model.get("cats", {}).get("enc", [])
     names, types = list(map(str, learner.get("feature_names", []))), list(map(str, learner.get("feature_types", [])))
     require(len(types) in (0, features) and len(encodings) in (0, features), "the features are miscounted")
+    wrapper = json.loads(attributes["scikit_learn"]) if "scikit_learn" in attributes else None
+    require(isinstance(wrapper, dict | None), "the wrapper's settings are damaged")
+    require(isinstance((wrapper or {}).get("missing"), int | float | None), "missing is not a number")
+    require(isinstance((wrapper or {}).get("classes_", []), list), "the classes are not a list")
     return Stored(
         version,
         str(learner["objective"]["name"]),
@@ -116,52 +133,44 @@ def _read_stored(document: Any) -> Stored:
         names,
         types,
         features,
-        {index: _labels(entry, version) for index, entry in enumerate(encodings) if any(map(np.size, entry.values()))},
+        {
+            index: read_labels(entry, version)
+            for index, entry in enumerate(encodings)
+            if any(map(np.size, entry.values()))
+        },
         best_round=max(0, int(attributes["best_iteration"])) + 1 if "best_iteration" in attributes else None,
-        saved_by_wrapper="scikit_learn" in attributes,
-        saved_by_classifier="classifier" in str(attributes.get("scikit_learn", "")).lower(),
+        wrapper=wrapper,
     )
 
 
-def _labels(entry: dict[str, Any], version: Version) -> list[Any] | None:
-    values = integers(entry["utf8_bytes"] if "utf8_bytes" in entry else entry["values"])
-    if "offsets" not in entry:
-        return values
-    octets, offsets = bytes(value & 0xFF for value in values), integers(entry["offsets"])
-    if version < (3, 4) and not octets.isascii():
-        return None  # These versions count characters, and then cut the bytes at that length.
-    require(offsets == sorted(offsets) and offsets[0] == 0 and offsets[-1] == len(octets), "the labels are damaged")
-    return [octets[start:end].decode() for start, end in pairwise(offsets)]
-
-
-def read_model_file(stored: Stored, content: bytes, options: ModelOptions, frame_categories: FrameCategories) -> Model:
-    stops_early = stored.saved_by_wrapper
-    model = _read(stored, options, frame_categories, "model file", stops_early)
-    if stored.saved_by_classifier:
-        model = replace(model, ensemble=_as_classifier(model.ensemble, range(max(2, stored.outputs))))
+def read_model_file(stored: Stored, content: bytes, options: ModelOptions, clues: Clues) -> Model:
+    stops_early = stored.wrapper is not None
+    model = _read(stored, _with_marker(options, stored.missing), clues, "model file", stops_early, is_wrapper=False)
+    settings = stored.wrapper or {}
+    if "classes_" in settings or "classifier" in str(settings).lower():
+        labels = settings.get("classes_") or range(max(2, stored.outputs))
+        model = replace(model, ensemble=_as_classifier(model.ensemble, labels))
     booster, why_not = load_booster(content, stored.version, stored.objective, model.ensemble)
-    native = booster and XGBoostNative(
-        booster, None, model.ensemble, options.missing, _rounds(stored, options, stops_early)
+    rounds = _rounds(stored, options, stops_early)
+    native = booster and XGBoostNative(booster, None, model.ensemble, model.options.marker, rounds)
+    return replace(
+        model, native=native, unchecked=why_not, may_have_marker=model.may_have_marker and stored.missing is None
     )
-    return replace(model, native=native, unchecked=why_not)
 
 
-def read_fitted(fitted: Any, options: ModelOptions, frame_categories: FrameCategories) -> Model:
+def read_fitted(fitted: Any, options: ModelOptions, clues: Clues) -> Model:
     wrapper = fitted if hasattr(fitted, "get_booster") else None
     kind = type(fitted).__name__
     if not hasattr(fitted, "save_raw") and not (wrapper and wrapper.__sklearn_is_fitted__()):
-        raise InputError(f"This {kind} is not a fitted model. Call fit() first.")
+        raise InputError(f"This {kind} is not a fitted model. Give one that fit() or xgboost.train() has made.")
     booster = wrapper.get_booster() if wrapper else fitted
     try:
         content = bytes(booster.save_raw("ubj"))
     except ValueError as error:
         raise InputError(f"This {kind} has not been trained. Use xgboost.train() or load_model() first.") from error
     stored = read_stored(ubjson.loads(content), kind)
-    if wrapper and wrapper.missing is not None and not math.isnan(wrapper.missing):
-        if options.missing not in (None, wrapper.missing):
-            raise InputError(f"missing is {options.missing}, but this {kind} was made with {wrapper.missing}.")
-        options = replace(options, missing=float(wrapper.missing))
-    model = _read(stored, options, frame_categories, kind, stops_early=bool(wrapper))
+    own_marker = _marker_of(wrapper.missing) if wrapper else stored.missing
+    model = _read(stored, _with_marker(options, own_marker), clues, kind, bool(wrapper), is_wrapper=bool(wrapper))
     ensemble = model.ensemble
     if wrapper and stored.version >= (3, 2) and any(tree.splits for tree in stored.trees):
         ensemble = replace(ensemble, importances=tuple(wrapper.feature_importances_.tolist()))
@@ -170,11 +179,22 @@ def read_fitted(fitted: Any, options: ModelOptions, frame_categories: FrameCateg
         if ensemble.classes is None:
             note = "Each Prediction is a label's probability, as from predict_proba; predict says 1 above 0.5."
             model = replace(model, notes=(*model.notes, note))
+    rounds = _rounds(stored, options, bool(wrapper))
     return replace(
         model,
         ensemble=ensemble,
-        native=XGBoostNative(booster, wrapper, ensemble, options.missing, _rounds(stored, options, bool(wrapper))),
+        native=XGBoostNative(booster, wrapper, ensemble, model.options.marker, rounds),
+        may_have_marker=model.may_have_marker and own_marker is None,
     )
+
+
+def _with_marker(options: ModelOptions, own: float | str | None) -> ModelOptions:
+    """A model that holds no marker may still have been trained on sparse data, which --missing 0 says."""
+    if not isinstance(own, float):
+        return options
+    if options.missing not in (None, own):
+        raise InputError(f"--missing is {options.missing}, but the model was made with {plain(own)}. Leave it out.")
+    return replace(options, missing=own)
 
 
 def _as_classifier(ensemble: Ensemble, labels: Any) -> Ensemble:
@@ -187,48 +207,50 @@ def _as_classifier(ensemble: Ensemble, labels: Any) -> Ensemble:
     return replace(ensemble, classes=replace(classes, labels=class_labels(labels), is_prediction=True))
 
 
-def _read(
-    stored: Stored, options: ModelOptions, frame_categories: FrameCategories, kind: str, stops_early: bool
-) -> Model:
+def _read(stored: Stored, options: ModelOptions, clues: Clues, kind: str, stops_early: bool, is_wrapper: bool) -> Model:
     refuse_options(options, _OPTIONS, f"an XGBoost {kind}")
     _refuse_contradictions(stored, options)
     per_round = (
         (stored.parallel or options.num_parallel_tree or 1) * stored.outputs // len(stored.trees[0].leaves[0].values)
     )
-    trees = structure.first_rounds(stored.trees, _rounds(stored, options, stops_early), per_round)
+    used = structure.trees_used(len(stored.trees), _rounds(stored, options, stops_early), per_round)
 
     names, named = names_in_order(stored.names, stored.feature_count, options, "f")
-    categories, codes = given_categories(options), largest_codes(stored.trees)
-    refuse_strange_categories(categories, names)
-    columns = []
-    for index, name in enumerate(names):
-        column: tuple[Input, Any] = (Input(name), ())
-        if index in codes or stored.types[index : index + 1] == ["c"]:
-            labels = stored.labels.get(index)
-            if labels is None and name not in categories and name in frame_categories:
-                categories[name] = list(frame_categories[name])
-            if labels is None and index in stored.labels and name not in categories:
-                raise InputError(
-                    f"XGBoost 3.1 to 3.3 corrupt labels that are not ASCII, as those of {quoted(name)} are. Give them, "
-                    "in the order of their codes, with --categories, or pass the training frame as X."
-                )
-            if labels is not None and list(map(str, categories.get(name, labels))) != list(map(str, labels)):
-                raise InputError(f"--categories disagrees with the labels that the model holds for {quoted(name)}.")
-            column = categorical_column(name, labels or categories.get(name), codes.get(index, 0))
-        columns.append((column[0], column[1] + missing_steps(options.missing)))
+    told, codes = given_categories(options), largest_codes(stored.trees)
+    refuse_strange_categories(told, names)
+    categorical = sorted({*codes, *(index for index, kind in enumerate(stored.types) if kind == "c")})
+    in_frame = clues(names, None) if categorical else [Clue()] * len(names)
+    columns: list[tuple[Input, tuple[Step, ...]]] = [(Input(name), ()) for name in names]
+    categories, assumptions = dict(told), []
+    for index in categorical:
+        name = names[index]
+        labels, assumed = settle_labels(name, stored.labels.get(index), told.get(name), in_frame[index].categories)
+        columns[index] = categorical_column(name, labels, codes.get(index, 0))
+        if assumed and labels:
+            categories[name] = labels
+            assumptions.append(assumed)
+    marker = missing_steps(options.marker)
 
     meaning = objectives.meaning_of(stored.objective, stored.base_score, stored.outputs, stored.version)
+    ensemble = xgboost_ensemble(
+        [(source, steps + marker) for source, steps in columns], tuple(stored.trees[:used]), meaning, options
+    )
+    on_rounds = _rounds_in_words(stored, options, used // per_round, len(stored.trees) // per_round, stops_early)
+    is_assumed = stored.best_round is not None and not options.rounds and not is_wrapper
     return Model(
-        replace(xgboost_ensemble(columns, trees, meaning, options), named=named),
+        replace(ensemble, named=named),
         f"XGBoost {'.'.join(map(str, stored.version))}",
         kind,
         stored.objective,
-        options=replace(
-            options,
-            categories=categories or None,
-            feature_names=names if options.feature_names else None,
+        options=replace(options, categories=categories or None, feature_names=names if options.feature_names else None),
+        notes=() if is_assumed else (on_rounds,),
+        assumptions=(
+            *assumptions,
+            *([on_rounds] if is_assumed else []),
+            *offset_assumption(options, ensemble, is_wrapper),
         ),
-        notes=(_rounds_note(stored, options, len(trees) // per_round, len(stored.trees) // per_round, stops_early),),
+        may_have_marker=options.missing is None,
+        may_be_sparse=options.missing is None,
     )
 
 
@@ -236,7 +258,7 @@ def _rounds(stored: Stored, options: ModelOptions, stops_early: bool) -> int | N
     return options.rounds or (stored.best_round if stops_early else None)
 
 
-def _rounds_note(stored: Stored, options: ModelOptions, used: int, trained: int, stops_early: bool) -> str:
+def _rounds_in_words(stored: Stored, options: ModelOptions, used: int, trained: int, stops_early: bool) -> str:
     if options.rounds:
         return f"The first {used:,} of {counted(trained, 'round')} are used, as asked."
     if stops_early and stored.best_round is not None:

@@ -1,6 +1,5 @@
 """XGBoost itself, as the oracle."""
 
-import copy
 import warnings
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from tree2xl.arrays import Floats
 from tree2xl.ir import Ensemble
 from tree2xl.readers.inputs import as_codes
-from tree2xl.readers.model import Native, as_matrix, places_among
+from tree2xl.readers.native import Native, as_matrix, places_among
 from tree2xl.readers.objectives import (
     LOGITRAW_STARTS_FROM_BASE_SCORE,
     QUANTILES_ARE_SORTED,
@@ -53,37 +52,32 @@ def load_booster(content: bytes, version: Version, objective: str, ensemble: Ens
 
 
 class XGBoostNative(Native):
-    takes_codes = True
+    takes_codes = absent_is_missing = True
 
     def __init__(
         self, booster: Any, wrapper: Any, ensemble: Ensemble, missing: float | None, rounds: int | None
     ) -> None:
         import xgboost
 
-        self.name, self.width = f"XGBoost {xgboost.__version__}", len(ensemble.inputs)
+        super().__init__(f"XGBoost {xgboost.__version__}", ensemble.inputs)
         self._booster, self._ensemble = booster, ensemble
         self._missing = np.nan if missing is None else missing
         self._how = {"iteration_range": (0, rounds or 0), "validate_features": False}
         # The wrapper's own predict is the authority, unless an option overrides what it would do.
         follows_wrapper = wrapper is not None and missing in (None, wrapper.missing)
         self._wrapper = wrapper if follows_wrapper else None
-        self._columns: list[int] = list(range(self.width))
 
     def dump(self, with_stats: bool) -> list[str]:
         return self._booster.get_dump(with_stats=with_stats)
 
-    def for_columns(self, ensemble: Ensemble, columns: list[int | None]) -> "XGBoostNative":
-        """The same oracle for an ensemble whose inputs are these of the model's columns, as a dump's are."""
-        other = copy.copy(self)
+    def for_dump(self, ensemble: Ensemble, places: list[int]) -> "XGBoostNative":
+        """The same oracle for its dump, whose inputs are these of the model's columns."""
+        other = self.over(ensemble.inputs, places, [places[feature.input] for feature in ensemble.features])
         other._ensemble, other._wrapper = ensemble, None
-        other._columns = [column for column in columns if column is not None]
-        other.width = len(other._columns)
         return other
 
     def frame(self, raw: Floats) -> Any:
-        codes = np.full((len(raw), self._booster.num_features()), np.nan)
-        codes[:, self._columns] = as_codes(raw, self._ensemble.inputs)
-        return codes
+        return as_codes(raw, self.columns)
 
     def _matrix(self, X: Any, offsets: Floats | None = None) -> Any:
         import xgboost
@@ -107,9 +101,9 @@ class XGBoostNative(Native):
             return Answers(None, margins, leaves, outputs[:, 0].astype(int))
         return Answers(outputs, margins, leaves, classes)
 
-    def contributions(self, X: Any) -> Floats | None:
+    def contributions(self, raw: Floats) -> Floats | None:
         if self._ensemble.leaf_width > 1:
             return None
-        values = self._booster.predict(self._matrix(X), pred_contribs=True, strict_shape=True, **self._how)
-        columns = [self._columns[feature.input] for feature in self._ensemble.features]
-        return values[:, :, columns].transpose(0, 2, 1).astype(float)
+        matrix = self._matrix(self.frame(raw))
+        values = self._booster.predict(matrix, pred_contribs=True, strict_shape=True, **self._how)
+        return values[:, :, :-1].transpose(0, 2, 1).astype(float)

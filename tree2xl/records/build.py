@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from tree2xl.arrays import Floats, short_singles
-from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
+from tree2xl.errors import InputError, quoted
 from tree2xl.ir import Ensemble, Input, Label, plain
 from tree2xl.options import RecordOptions
-from tree2xl.records.columns import ENCODING_HINT, match_columns, named_columns
-from tree2xl.records.extras import Extra, extra_cells
-from tree2xl.records.numbers import MISSING_WORDS, decimal_mark, numbers_of
-from tree2xl.records.rows import tidy
-from tree2xl.records.table import Table
-from tree2xl.steps import UNKNOWN, Rescaling, WholeCode
-
-EMPTY_LABEL = "(empty text)"
-"""Stands for the label "", since an empty cell means missing."""
+from tree2xl.records import trimming
+from tree2xl.records.columns import match_columns, named_columns
+from tree2xl.records.cuts import raw_cuts
+from tree2xl.records.extras import Extra, extra_column
+from tree2xl.records.labels import codes_of, report_unknown, unseen_label
+from tree2xl.records.notation import decimal_mark, refuse_doubtful_scale
+from tree2xl.records.numbers import numbers_of
+from tree2xl.records.table import SparseColumns, Table, refuse_oversize
+from tree2xl.steps import UNKNOWN, Rescaling, Step, WholeCode
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,6 @@ class Records:
         return self.table.place(row, self.columns[index]) if self.table else f"record {row + 1}"
 
 
-def unseen_label(source: Input) -> str:
-    label = "unseen"
-    while label in source.labels:
-        label += "?"
-    return label
-
-
 def no_records(ensemble: Ensemble) -> Records:
     return Records(np.empty((0, len(ensemble.inputs))), order=tuple(range(len(ensemble.inputs))))
 
@@ -75,28 +68,26 @@ def build_records(
     target_columns = named_columns(table, options.target, "--target")
     kept_columns = named_columns(table, options.keep, "--keep")
     group_columns = named_columns(table, [options.split], "--split") if isinstance(options.split, str) else []
-    columns = match_columns(ensemble, table, target_columns, kept_columns + group_columns)
-    for column in set(target_columns) & set(columns):
-        raise InputError(f"{quoted(table.names[column])} is one of the model's features, so it cannot be the target.")
+    columns = match_columns(ensemble, table, target_columns + kept_columns, group_columns, expected_count is not None)
+    if features := set(target_columns) & set(columns):
+        name = quoted(table.names[min(features)])
+        raise InputError(f"{name} is one of the model's features, so it cannot be the target.")
     order, names = _follow_table(ensemble, table, columns)
     ensemble, columns = rearranged(ensemble, order, names), [columns[index] for index in order]
-    _settle_empty_rows(table, columns, target_columns + group_columns, options.empty_rows, expected_count)
 
-    numeric = [column for column, source in zip(columns, ensemble.inputs) if not source.labels]
-    decimal = decimal_mark(table, [column for column in numeric + target_columns if column < len(table.columns)])
-    raw = np.full((len(table), len(columns)), np.nan)
-    unknown: dict[tuple[int, int], str] = {}
-    for index, (column, source) in enumerate(zip(columns, ensemble.inputs)):
-        if source.labels:
-            raw[:, index], strangers = _codes(table, column, source)
-            unknown.update({(row, index): text for row, text in strangers.items()})
-        elif column < len(table.columns):
-            raw[:, index] = _numbers(ensemble, index, table, column, decimal)
-    if table.sparse and not ensemble.absent_is_missing:
-        raw = np.nan_to_num(raw)
+    numeric = [column for column, source in zip(columns, ensemble.inputs) if not source.labels] + target_columns
+    decimal = decimal_mark(table, numeric, options.decimal)
+    if isinstance(table.columns, SparseColumns):
+        refuse_oversize(len(table), len(columns) if ensemble.positions else len(table.names), table.source)
+        table.columns.absent = math.nan if ensemble.absent_is_missing else 0.0
+    elif table.lines is not None:
+        trimming.drop_repeated_headers(table)
+        trimming.drop_totals(table, numeric, {label for each in ensemble.inputs for label in each.labels}, decimal)
+        trimming.settle_empty_rows(table, columns, target_columns + group_columns, options.empty_rows, expected_count)
+    raw, unknown = _read_inputs(ensemble, table, columns, decimal, options)
 
     def extras(chosen: list[int], is_target: bool = False) -> tuple[Extra, ...]:
-        return tuple(Extra(table.names[c], extra_cells(table.columns[c], decimal, is_target)) for c in chosen)
+        return tuple(extra_column(table, column, decimal, is_target) for column in chosen)
 
     taken = set(columns + target_columns + group_columns)
     return ensemble, Records(
@@ -111,52 +102,52 @@ def build_records(
     )
 
 
-def _settle_empty_rows(
-    table: Table, columns: list[int], marks: list[int], choice: str | None, expected_count: int | None
-) -> None:
-    """In a file, a row of empty cells is either a gap or a record with every value missing."""
-    if not table.lines or table.sparse:
-        return
-    blank = np.column_stack([[cell is None for cell in column] for column in table.columns])
-    empty = np.asarray(blank.all(axis=1))
-    if not empty.any():
-        return
-    if choice:
-        keep = choice == "keep"
-    elif expected_count in (len(table), np.count_nonzero(~empty)):
-        keep = expected_count == len(table)
-    else:
-        # A record would still have its id or target, and would hardly be the only one with a missing value.
-        filled = [
-            column for column in range(len(table.columns)) if column not in columns and not blank[~empty, column].any()
-        ]
-        has_id = any(column in marks or len(set(table.columns[column][~empty])) == (~empty).sum() for column in filled)
-        keep = bool(empty.all() or (blank[~empty][:, columns].any() and not has_id))
-    rows = ", ".join(map(str, np.array(table.lines)[empty][:8])) + (", ..." if empty.sum() > 8 else "")
-    outcome = "scored with every value missing" if keep else "skipped"
-    table.notes.append(
-        f"{table.source}: {counted(int(empty.sum()), 'empty row')} {outcome} (row {rows}). "
-        f"For the opposite, give --empty-rows {'skip' if keep else 'keep'}."
-    )
-    if not keep:
-        table.keep_rows(~empty)
+def _read_inputs(
+    ensemble: Ensemble, table: Table, columns: list[int], decimal: str, options: RecordOptions
+) -> tuple[Floats, dict[tuple[int, int], str]]:
+    new_labels = named_columns(table, options.new_labels, "--new-labels")
+    used = {ensemble.features[split.feature].input for tree in ensemble.trees for split in tree.splits}
+    steps: list[list[Step]] = [[] for _ in columns]
+    for feature in ensemble.features:
+        steps[feature.input] += feature.steps
+    cuts = raw_cuts(ensemble) if table.is_file and not table.is_sparse else {}
+
+    raw = np.empty((len(table), len(columns)), order="F")
+    unknown: dict[tuple[int, int], str] = {}
+    for index, (column, source) in enumerate(zip(columns, ensemble.inputs)):
+        may_be_new = column in new_labels
+        strangers: dict[int, str] = {}
+        if source.labels:
+            values, strangers = codes_of(table, column, source, may_be_new)
+            unknown.update({(row, index): text for row, text in strangers.items()})
+        elif column >= len(table.columns):
+            values = np.full(len(table), math.nan if ensemble.absent_is_missing else 0.0)
+        else:
+            values = _numbers(ensemble, source, steps[index], table, column, decimal)
+            if index in cuts:
+                refuse_doubtful_scale(table, column, values, cuts[index], None if options.decimal else decimal)
+            if source.choices:
+                rows = np.flatnonzero(~np.isnan(values) & ~np.isin(values, source.choices)).tolist()
+                strangers = {row: plain(values[row]) for row in rows}
+        report_unknown(table, column, source, ~np.isnan(values), strangers, index in used and not may_be_new)
+        raw[:, index] = values
+    return np.ascontiguousarray(raw), unknown
 
 
 def _follow_table(ensemble: Ensemble, table: Table, columns: list[int]) -> tuple[list[int], list[str]]:
     names = [source.name for source in ensemble.inputs]
     order = list(range(len(columns)))
     if table.has_header:
+        counts = Counter(table.names)
         for index, (column, source) in enumerate(zip(columns, ensemble.inputs)):
             theirs = table.names[column]
-            is_distinct = theirs and table.names.count(theirs) == 1
+            is_distinct = theirs and counts[theirs] == 1
             if is_distinct and (
                 not ensemble.named or theirs in source.aliases or theirs.replace(" ", "_") == source.name
             ):
                 names[index] = theirs
         if ensemble.named and not ensemble.complete:
             order.sort(key=columns.__getitem__)
-        if not ensemble.named and names != [source.name for source in ensemble.inputs]:
-            table.notes.append(f"The model has no feature names, so columns were taken in order: {listed(names)}.")
     return order, [names[index] for index in order]
 
 
@@ -173,13 +164,13 @@ def rearranged(ensemble: Ensemble, order: Sequence[int], names: Sequence[str]) -
     return replace(
         ensemble,
         inputs=tuple(replace(ensemble.inputs[old], name=name) for old, name in zip(order, names)),
+        positions=tuple(ensemble.positions[old] for old in order) if ensemble.positions else (),
         features=tuple(map(moved, ensemble.features)),
         offset=ensemble.offset and moved(ensemble.offset),
     )
 
 
-def _numbers(ensemble: Ensemble, index: int, table: Table, column: int, decimal: str) -> Floats:
-    steps = [step for feature in ensemble.features if feature.input == index for step in feature.steps]
+def _numbers(ensemble: Ensemble, source: Input, steps: list[Step], table: Table, column: int, decimal: str) -> Floats:
     hint = ""
     if any(isinstance(step, WholeCode) for step in steps):
         hint = "The model holds only this feature's category codes. Give its labels, in order, with --categories."
@@ -187,43 +178,5 @@ def _numbers(ensemble: Ensemble, index: int, table: Table, column: int, decimal:
     values = numbers_of(table, column, decimal, hint)
     if cells.dtype == np.float32 and ensemble.single_precision and not any(isinstance(s, Rescaling) for s in steps):
         # The short form reads better, and the model cannot tell them apart.
-        return values if ensemble.inputs[index].choices else short_singles(cells)
+        return values if source.choices else short_singles(cells)
     return values
-
-
-def _codes(table: Table, column: int, source: Input) -> tuple[Floats, dict[int, str]]:
-    """Each cell's place among the labels, and the text of the cells that are none of them."""
-    if column >= len(table.columns) or (table.sparse and table.lines):
-        raise InputError(f"{quoted(source.name)} holds labels, which {table.source} cannot. Use a table of labels.")
-    known = {label: float(code) for code, label in enumerate(source.labels)}
-    if EMPTY_LABEL in known:
-        known[""] = known[EMPTY_LABEL]
-    from_text_file = bool(table.lines)
-    if from_text_file:
-        tidied = Counter(map(tidy, known))
-        known = {tidy(label): code for label, code in known.items() if tidied[tidy(label)] == 1} | known
-    codes, strangers = np.full(len(table), np.nan), {}
-    for row, cell in enumerate(table.columns[column].tolist()):
-        if cell is None or cell != cell:
-            continue
-        text = plain(cell) if isinstance(cell, float) else str(cell)
-        if from_text_file and text not in known:
-            text = tidy(text)
-        if text in known:
-            codes[row] = known[text]
-        elif not (from_text_file and text.lower() in MISSING_WORDS):
-            if table.guessed_encoding and not text.isascii():
-                raise InputError(f"{table.place(row, column)}: {quoted(text)} is not a known label.{ENCODING_HINT}")
-            codes[row], strangers[row] = UNKNOWN, text or EMPTY_LABEL
-    if strangers:
-        texts = list(dict.fromkeys(strangers.values()))
-        if len(strangers) == np.count_nonzero(~np.isnan(codes)) > 4:
-            raise InputError(
-                f"{table.place(min(strangers), column)}: no value in this column is a label that the model knows. "
-                f"It has {listed(texts, 4)}; the model has {listed(source.labels, 4)}."
-            )
-        table.notes.append(
-            f"{quoted(source.name)} has labels that the model never saw, in {counted(len(strangers), 'record')}: "
-            f"{listed(texts, 4)}.{did_you_mean(texts[0], source.labels)}"
-        )
-    return codes, strangers

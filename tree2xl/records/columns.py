@@ -1,33 +1,22 @@
 """Which column of a table is which input of a model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
-from tree2xl.errors import InputError, did_you_mean, listed, quoted
+from tree2xl.arguments import as_names
+from tree2xl.arrays import Floats
+from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
 from tree2xl.ir import Ensemble
-from tree2xl.options import as_names
-from tree2xl.records.rows import fold
+from tree2xl.records.cuts import raw_cuts, spans
+from tree2xl.records.labels import ENCODING_HINT
+from tree2xl.records.numbers import number_in
 from tree2xl.records.table import Table
 
-_INDEX_NAME = re.compile(r"|unnamed: ?0|index|\.\.\.1", re.IGNORECASE)
-ENCODING_HINT = " If letters look wrong, name the file's encoding with --encoding."
-
-
-def find_column(table: Table, spellings: Sequence[str]) -> int | None:
-    """The column with exactly one of these names, or else with one that differs in case or spaces."""
-    for normalise in (str, lambda name: name.strip().replace(" ", "_"), fold):
-        wanted = set(map(normalise, spellings))
-        found = [column for column, name in enumerate(table.names) if normalise(name) in wanted]
-        if len(found) > 1:
-            raise InputError(
-                f"{table.source}: columns {' and '.join(str(column + 1) for column in found)} could each be "
-                f"{quoted(spellings[0])}. Rename or remove all but one."
-            )
-        if found:
-            return found[0]
-    return None
+INDEX_NAME = re.compile(r"|unnamed: ?0|index|\.\.\.1", re.IGNORECASE)
+_ROWS_COMPARED = 5000
 
 
 def named_columns(table: Table, names: str | Sequence[str] | None, option: str) -> list[int]:
@@ -36,18 +25,21 @@ def named_columns(table: Table, names: str | Sequence[str] | None, option: str) 
 
 
 def _named_column(table: Table, name: str, option: str) -> int:
-    column = find_column(table, [name] if table.has_header else [name, f"Column {name}"])
+    column = table.find(name) if table.has_header else table.find(name, f"Column {name}")
     if column is None:
         hint = did_you_mean(name, table.names) or f" It has {listed(table.names)}."
         raise InputError(f"{table.source} has no column {quoted(name)}, which {option} names.{hint}")
     return column
 
 
-def match_columns(ensemble: Ensemble, table: Table, targets: list[int], kept: list[int]) -> list[int]:
-    """For each input, its column. A sparse table's unused last columns may be given as beyond its end."""
+def match_columns(ensemble: Ensemble, table: Table, others: list[int], group: list[int], is_checked: bool) -> list[int]:
+    """For each input, its column. A sparse table's unused last columns may be given as beyond its end.
+
+    `others` are columns that were named as no features. `is_checked` says that predictions will confirm the match.
+    """
     inputs = ensemble.inputs
     if table.has_header:
-        found = [find_column(table, (source.name, *source.aliases)) for source in inputs]
+        found = [table.find(source.name, *source.aliases) for source in inputs]
         columns = [column for column in found if column is not None]
         if len(columns) == len(inputs) == len(set(columns)):
             return columns
@@ -55,46 +47,112 @@ def match_columns(ensemble: Ensemble, table: Table, targets: list[int], kept: li
         # A header of f1, f2, ... may count from one, or lack a column; neither may be taken in order silently.
         if ensemble.named or any(column is not None and alone for column, alone in zip(found, stands_for_position)):
             missing = [item.name for item, column in zip(inputs, found) if column is None or found.count(column) > 1]
-            others = [name for column, name in enumerate(table.names) if column not in found]
+            unmatched = [name for column, name in enumerate(table.names) if column not in columns]
             raise InputError(
                 f"{table.source} has no column for {listed(missing)}."
-                + (did_you_mean(missing[0], others) or f" It has {listed(table.names)}.")
+                + (did_you_mean(missing[0], unmatched) or f" It has {listed(table.names)}.")
                 + (ENCODING_HINT if table.guessed_encoding else "")
                 + ("" if ensemble.named else " To name the model's features in order, give --feature-names.")
+                + table.advice
             )
-    return _in_order(ensemble, table, targets, kept)
+    return _in_order(ensemble, table, others, group, is_checked)
 
 
-def _in_order(ensemble: Ensemble, table: Table, targets: list[int], kept: list[int]) -> list[int]:
+def _in_order(ensemble: Ensemble, table: Table, others: list[int], group: list[int], is_checked: bool) -> list[int]:
     if ensemble.named and not ensemble.complete:
         raise InputError(
             f"{table.source} has no header, and a dump does not hold the order of its features. "
             "Add a header, or list the columns with --feature-names."
         )
-    wanted = len(ensemble.inputs)
-    offset = ensemble.offset and table.has_header and find_column(table, [ensemble.offset.name])
-    offsets = [offset] if type(offset) is int else []
-    wanted -= len(offsets)
-    free = [column for column in range(len(table.names)) if column not in targets + offsets]
-    if table.sparse_labels is not None and len(free) < wanted:
-        return list(range(wanted))
-    if len(free) > wanted and _is_index(table, free[0]):
-        table.notes.append(f"{table.source}: the first column only numbers the rows, and was left out.")
-        free = free[1:]
-    if len(free) - len(set(kept) & set(free)) >= wanted:
-        free = [column for column in free if column not in kept]
-    if len(free) < wanted or (len(free) > wanted and ensemble.complete):
-        raise InputError(
-            f"The model takes {wanted} columns in order, but {table.source} has {len(free)}: "
-            f"{listed([table.names[column] for column in free])}. Name the other columns with --target or --keep, "
-            "or the model's features with --feature-names."
+    offset = table.find(ensemble.offset.name) if ensemble.offset and table.has_header else None
+    offsets = [] if offset is None else [offset]
+    positions = list(ensemble.positions or range(len(ensemble.inputs)))[: len(ensemble.inputs) - len(offsets)]
+    wanted = max(ensemble.width, positions[-1] + 1)
+    taken = {*others, *offsets}
+    free = [column for column in range(len(table.names) - table.index_levels) if column not in taken]
+    if table.sparse_labels is not None and (len(free) <= wanted or not ensemble.complete):
+        return positions
+    if len(free) > wanted:
+        free = [column for column in free if column not in group]
+    if len(free) > wanted:
+        free = _Surplus(ensemble, table, positions, wanted, is_checked).settled(free)
+    if len(free) != wanted:
+        remedy = (
+            "Name the others with --target or --keep, or the model's features with --feature-names."
+            if len(free) > wanted
+            else "Add the others, and name no feature with --target or --keep."
         )
-    return free[:wanted] + offsets
+        raise InputError(
+            f"The model takes {counted(wanted, 'column')} in order, but {table.source} has {len(free):,}: "
+            f"{listed([table.names[column] for column in free])}. {remedy}"
+        )
+    columns = [free[position] for position in positions]
+    if not table.is_sparse:
+        names = f": {listed([table.names[column] for column in columns])}" if table.has_header else ""
+        lacking = "The model has no feature names" if not ensemble.named else f"{table.source} has no header"
+        table.assumptions.append(f"{lacking}, so columns were taken in order{names}.")
+    return columns + offsets
 
 
-def _is_index(table: Table, column: int) -> bool:
-    if table.has_header and _INDEX_NAME.fullmatch(table.names[column]):
-        return True
-    cells = table.columns[column]
-    numbering = [np.arange(start, start + len(cells)).astype(str) for start in (0, 1)]
-    return bool(table.lines) and len(cells) > 4 and any((cells.astype(str) == each).all() for each in numbering)
+def numbers_rows(table: Table, column: int) -> bool:
+    """Whether a column counts the rows, from 0 or from 1."""
+    values = _values(table, column)
+    return len(values) > 4 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _values(table: Table, column: int) -> Floats:
+    cells = table.columns[column][:_ROWS_COMPARED]
+    if cells.dtype != object:
+        return cells.astype(float)
+    decimal = "," if table.delimiter == ";" else "."
+    return np.array([number_in(cell, decimal) for cell in cells.tolist()], dtype=float)
+
+
+class _Surplus:
+    """A table has more columns than a model without names takes. Its thresholds may show which are the features."""
+
+    def __init__(self, ensemble: Ensemble, table: Table, positions: list[int], wanted: int, is_checked: bool) -> None:
+        self._table, self._wanted, self._is_checked = table, wanted, is_checked
+        self._may_have_more = not ensemble.complete
+        self._cuts = {positions[index]: cuts for index, cuts in raw_cuts(ensemble).items() if index < len(positions)}
+        self._values: Callable[[int], Floats] = cache(lambda column: _values(table, column))
+
+    def _fits(self, position: int, column: int) -> bool:
+        return position not in self._cuts or spans(self._values(column), self._cuts[position])
+
+    def _misfits(self, columns: list[int]) -> int:
+        return sum(not self._fits(position, columns[position]) for position in self._cuts)
+
+    def _fewest_misfits_if_shifted(self, columns: list[int]) -> float:
+        """Over all readings that pass over some columns before the last feature."""
+        surplus = min(len(columns) - self._wanted, 20)
+        fewest = np.zeros(surplus + 1)
+        for position in sorted(self._cuts):
+            misfits = [not self._fits(position, columns[position + shift]) for shift in range(surplus + 1)]
+            fewest = np.minimum.accumulate(fewest) + misfits
+        return float(fewest[1:].min())
+
+    def settled(self, free: list[int]) -> list[int]:
+        """The columns that are features, or all of `free` if that is in doubt."""
+        table, first = self._table, free[0]
+        if table.is_sparse:
+            return free[: self._wanted] if self._may_have_more else free
+        with_first, without_first = self._misfits(free), self._misfits(free[1:])
+        is_named_index = table.has_header and INDEX_NAME.fullmatch(table.names[first])
+        if (is_named_index and without_first <= with_first) or (
+            table.is_file and numbers_rows(table, first) and without_first == 0 < with_first
+        ):
+            table.assumptions.append(f"The first column of {table.source} only numbers the rows, and is no feature.")
+            free = free[1:]
+        if len(free) == self._wanted or not self._may_have_more:
+            return free
+        # A dump does not show features after the last one that it uses.
+        in_order, shifted = self._misfits(free), self._fewest_misfits_if_shifted(free)
+        is_array = not table.is_file and not table.has_header
+        if self._is_checked or not self._cuts or in_order == 0 < shifted or (is_array and in_order <= shifted):
+            table.assumptions.append(
+                f"The dump's features are the first columns of {table.source}, and it uses none of "
+                f"{listed([table.names[column] for column in free[self._wanted :]])}."
+            )
+            return free[: self._wanted]
+        return free

@@ -3,35 +3,170 @@
 import csv
 import io
 import re
+import warnings
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from tree2xl.arrays import Ints
 from tree2xl.errors import InputError
-from tree2xl.records.numbers import looks_numeric
-from tree2xl.records.rows import ROWS_TO_SNIFF, Vocabulary, bounded, names_found, table_from_rows
-from tree2xl.records.table import Table
+from tree2xl.records.numbers import MISSING_WORDS, looks_numeric
+from tree2xl.records.rows import ROWS_TO_SNIFF, Vocabulary, filled, find_start, is_blank, names_found, table_of
+from tree2xl.records.table import Column, Table, refuse_oversize
 
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\r?\n')
+_CODE_FENCE = re.compile(r"\s*```\w*(\r?\n.*\n)```\s*", re.DOTALL)
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_MISSING_SPELLINGS = sorted({"NaN", *(spell(word) for word in MISSING_WORDS for spell in (str, str.upper, str.title))})
+_CHARACTERS_TO_SNIFF = 1 << 21
+
+Row = tuple[int, list[str]]
+"""The line that a row ends on, and its cells."""
+
+
+@dataclass(frozen=True)
+class _Text:
+    name: str
+    text: str
+    delimiter: str
+    skips_spaces: bool
+
+    def rows(self, characters: int | None = None) -> Iterator[Row]:
+        """With `characters`, only the rows that lie wholly within that many."""
+        text = self.text[:characters]
+        is_cut = len(text) < len(self.text)
+        if is_cut:
+            text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+        reader = _csv_reader(text, self.delimiter, strict=not is_cut, skipinitialspace=self.skips_spaces)
+        try:
+            for cells in reader:
+                # A line of only spaces is empty, but a lone "" is how a record with one missing value is written.
+                if len(cells) > 1 or (cells and not cells[0].isspace() and (cells[0] or '"' in text)):
+                    yield reader.line_num, cells
+        except csv.Error as error:
+            raise InputError(f"{self.name}, row {reader.line_num}: {error}. Check its quotation marks.") from error
 
 
 def read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
+    if fenced := _CODE_FENCE.fullmatch(text):
+        text = fenced[1]
     if stated := _EXCEL_SEPARATOR_LINE.match(text):
         delimiter, text = stated[1], "\n" + text[stated.end() :]
     else:
-        delimiter = max("\t;,| ", key=lambda candidate: _fit_of(text[: 1 << 20], candidate, vocabulary))
+        start = text[: _sniffed_length(text)]
+        delimiter = max("\t;,| ", key=lambda candidate: _fit_of(start, candidate, vocabulary))
     # Spaces after a delimiter are stray, unless they may be part of a label.
     has_spaced_labels = any(label.startswith(" ") for label in vocabulary.labels)
-    reader = _csv_reader(text, delimiter, strict=True, skipinitialspace=delimiter == " " or not has_spaced_labels)
-    try:
-        rows = bounded(((reader.line_num, cells) for cells in reader), name)
-    except csv.Error as error:
-        raise InputError(f"{name}, row {reader.line_num}: {error}. Check its quotation marks.") from error
-    # A line of only spaces is empty, but a lone "" is how a record with one missing value is written.
-    rows = [(line, cells) for line, cells in rows if cells and (len(cells) > 1 or not cells[0].isspace())]
-    table = table_from_rows(rows, name, vocabulary, ragged=False)
+    source = _Text(name, text, delimiter, skips_spaces=delimiter == " " or not has_spaced_labels)
+
+    top = list(islice(source.rows(_sniffed_length(text)), ROWS_TO_SNIFF))
+    place, has_header = find_start([cells for _, cells in top], vocabulary, name)
+    first_record = place + has_header
+    width = len(top[place][1])
+    refuse_oversize(max(text.count("\n"), 1) - top[place][0], width, name)
+    header, sample = top[place][1] if has_header else None, [cells for _, cells in top[first_record:]]
+    rectangle = _Rectangle(source, top[first_record - 1][0] if first_record else 0, width)
+    columns, lines = rectangle.read(sample) or _read_by_row(source, place, has_header)
+
+    table, kept = table_of(name, [cells for _, cells in top[:place]], header, columns, lines)
     table.delimiter = delimiter
+    table.first_texts = [[cells[column] for cells in sample if column < len(cells)] for column in kept]
+    if any(column.dtype != object for column in columns):
+        table.read_as_text = cache(lambda column: rectangle.texts(kept[column]))
     return table
+
+
+def _sniffed_length(text: str) -> int:
+    """Enough for the first rows, however wide they are."""
+    return min(_CHARACTERS_TO_SNIFF * 16, max(1 << 16, 2 * ROWS_TO_SNIFF * text.find("\n")))
+
+
+class _Rectangle:
+    """The records of a file in which each line is one whole row, as programs write them. pandas reads those fastest."""
+
+    def __init__(self, source: _Text, lines_above: int, width: int) -> None:
+        self._source, self._width, self._first_line = source, width, lines_above + 1
+        above = re.match(rf"(?:[^\r\n]*(?:\r\n|\r|\n)){{{lines_above}}}", source.text)
+        self._content = source.text[above.end() :].rstrip("\r\n").encode(errors="replace") if above else b""
+
+    def _frame(self, **how: Any) -> pd.DataFrame:
+        # pandas 3.1 warns that exact parsing need no longer be asked for.
+        with warnings.catch_warnings(action="ignore"):
+            return pd.read_csv(
+                io.BytesIO(self._content),
+                sep=self._source.delimiter,
+                header=None,
+                skipinitialspace=self._source.skips_spaces,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                float_precision="round_trip",
+                **how,
+            )
+
+    def texts(self, column: int) -> pd.Series:
+        texts = self._frame(usecols=[column], dtype=object, na_values=[""])[column]
+        return texts.set_axis(texts.index + self._first_line)
+
+    def read(self, sample: list[list[str]]) -> tuple[list[Column], Ints] | None:
+        """None if the records are no such rectangle. Columns that start with plain numbers are read as numbers."""
+        content, delimiter = self._content, self._source.delimiter
+        if not sample or self._width == 1 or delimiter == " " or not delimiter.isascii() or b"\0" in content:
+            return None
+        numeric = {
+            column
+            for column, cells in enumerate(zip(*sample))
+            if all(_PLAIN_NUMBER.fullmatch(cell) or cell in _MISSING_SPELLINGS for cell in cells)
+        }
+        try:
+            frame = self._frame(
+                dtype={column: object for column in range(self._width) if column not in numeric},
+                na_values={column: _MISSING_SPELLINGS if column in numeric else [""] for column in range(self._width)},
+            )
+        except ValueError:
+            return None
+        if frame.shape != (content.count(b"\n") + 1, self._width):
+            return None
+        columns = [
+            self.texts(column).to_numpy(object)
+            if column in numeric and series.dtype.kind not in "iuf"
+            else series.to_numpy()
+            for column, series in frame.items()
+        ]
+        # pandas pads a short row, which shows only as a delimiter too few.
+        spare = content.count(delimiter.encode()) - len(frame) * (self._width - 1)
+        if b'"' in content:
+            texts = (cells[pd.notna(cells)] for cells in columns if cells.dtype == object)
+            spare -= sum("".join(cells).count(delimiter) for cells in texts)
+        return None if spare else (columns, np.arange(len(frame)) + self._first_line)
+
+
+def _read_by_row(source: _Text, start: int, has_header: bool) -> tuple[list[Column], Ints]:
+    """Any other file: with gaps, cells of several lines, or rows of the wrong length, which are named."""
+    rows = islice(source.rows(), start, None)
+    first_line, first = next(rows)
+    width = len(first)
+    # Some programs end the header, but not the records, with a delimiter.
+    least = max((column + 1 for column, cell in enumerate(first) if not is_blank(cell)), default=0)
+    lines, grid = ([], []) if has_header else ([first_line], [first])
+    for line, cells in rows:
+        if len(cells) != width:
+            too_short = len(cells) < (least if has_header else width) and filled(cells)
+            if too_short or filled(cells[width:]):
+                raise InputError(
+                    f"{source.name}, row {line} has {len(cells)} values, but row {first_line} has {width}. Put "
+                    "quotation marks around values that hold the delimiter, and remove any notes below the table."
+                )
+            cells = (cells + [""] * width)[:width]
+        lines.append(line)
+        grid.append(cells)
+    refuse_oversize(len(grid), width, source.name)
+    return list(np.array(grid, dtype=object).reshape(-1, width).T), np.array(lines, dtype=int)
 
 
 def _csv_reader(text: str, delimiter: str, **dialect: Any) -> Any:

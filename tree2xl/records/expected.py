@@ -1,7 +1,8 @@
 """The library's own answers, as computed by it or as read from a file of predictions."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tree2xl.arguments import is_path
 from tree2xl.arrays import Floats, Ints
 from tree2xl.errors import InputError, counted, listed
-from tree2xl.records.numbers import decimal_mark, numbers_of
-from tree2xl.records.rows import Vocabulary, fold
-from tree2xl.records.table import Table, table_from_object
+from tree2xl.records.columns import INDEX_NAME
+from tree2xl.records.notation import decimal_mark
+from tree2xl.records.numbers import looks_numeric, number_in, numbers_of
+from tree2xl.records.objects import as_pandas, table_from_frame
+from tree2xl.records.rows import Vocabulary
+from tree2xl.records.table import Table, fold
 from tree2xl.records.table_files import read_table
 
+_ID_NAME = re.compile(r"(?i:(^|[ _.])id)$|[a-z]I[dD]$")
 _ROLES = {
     "outputs": re.compile(r"(pred|prediction|predictions|predicted|prob|proba|probability)(_?\d+)?"),
     "margins": re.compile(r"margin(_?\d+)?"),
@@ -38,6 +44,11 @@ class Answers:
     output_rounding: Floats | float = 0.0
     """How far printing may have moved each value."""
     margin_rounding: Floats | float = 0.0
+
+    @staticmethod
+    def joined(parts: Sequence["Answers"]) -> "Answers":
+        arrays = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+        return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays})
 
     def rows(self, rows: Ints | slice, outputs: slice = slice(None)) -> "Answers":
         """Some records' answers, and if asked only some of their outputs."""
@@ -64,24 +75,49 @@ class Expected:
         return self
 
 
-def read_expected(expected: Any, encoding: str | None = None) -> Expected:
-    if isinstance(expected, str | Path):
+def _table(expected: Any, encoding: str | None) -> Table:
+    if is_path(expected):
         table = read_table(Path(expected), Vocabulary(["prediction", "prediction_0", "margin_0"]), encoding)
-        if any(all(cell is None for cell in row) for row in zip(*table.columns)):
-            table.keep_rows(np.array([any(cell is not None for cell in row) for row in zip(*table.columns)]))
-    else:
+        if len(table) and not table.is_sparse:
+            table.keep_rows(np.asarray(np.column_stack([pd.notna(cells) for cells in table.columns]).any(axis=1)))
+        return table
+    expected = as_pandas(expected, "expected")
+    try:
         frame = expected if isinstance(expected, pd.DataFrame) else pd.DataFrame(np.asarray(expected))
-        table = table_from_object(frame, "expected")
+    except (TypeError, ValueError):
+        raise InputError(
+            f"expected is a {type(expected).__name__}. Give a row of predictions for each record, or a file's path."
+        ) from None
+    return table_from_frame(frame.reset_index(drop=True), "expected")
+
+
+def _identifies_rows(table: Table, column: int) -> bool:
+    """Whether a column beside the predictions is an index or an id."""
+    name, cells = table.names[column], table.columns[column]
+    if table.has_header and (INDEX_NAME.fullmatch(name) or _ID_NAME.search(name)):
+        return True
+    values = [number_in(cell, ".") for cell in cells.tolist()]
+    if not all(map(looks_numeric, cells.tolist())):
+        return True
+    is_whole = all(value is not None and value % 1 == 0 for value in values)
+    return is_whole and len(set(values)) == len(values) > 4
+
+
+def _unnamed_outputs(table: Table, leaves: list[int]) -> list[int]:
+    columns = [column for column in range(len(table.names)) if column not in leaves]
+    outputs = [column for column in columns if len(columns) == 1 or not _identifies_rows(table, column)]
+    # Predictions can be whole and all different too.
+    return outputs or columns[1:]
+
+
+def read_expected(expected: Any, encoding: str | None = None) -> Expected:
+    table = _table(expected, encoding)
     roles = {
         role: [column for column, name in enumerate(table.names) if pattern.fullmatch(fold(name))]
         for role, pattern in _ROLES.items()
     }
     if not roles["outputs"] and not roles["margins"]:
-        roles["outputs"] = [
-            column
-            for column, name in enumerate(table.names)
-            if column not in roles["leaves"] and fold(name) not in ("", "id", "index", "unnamed:_0")
-        ]
+        roles["outputs"] = _unnamed_outputs(table, roles["leaves"])
     if not len(table) or not any(roles.values()):
         raise InputError(f"{table.source} holds no predictions. It has {listed(table.names)}.")
     decimal = decimal_mark(table, roles["outputs"] + roles["margins"])
@@ -90,7 +126,8 @@ def read_expected(expected: Any, encoding: str | None = None) -> Expected:
         if columns:
             columns.sort(key=lambda column: int(re.sub(r"\D", "", table.names[column]) or 0))
             found[role] = np.column_stack([numbers_of(table, column, decimal) for column in columns])
-            for row, place in np.argwhere(np.isnan(found[role]))[:1].tolist():
+            if np.isnan(found[role]).any():
+                row, place = np.argwhere(np.isnan(found[role]))[0].tolist()
                 raise InputError(f"{table.place(row, columns[place])} is empty. Give a prediction for every record.")
     answers = Answers(
         found.get("outputs"),
@@ -99,14 +136,14 @@ def read_expected(expected: Any, encoding: str | None = None) -> Expected:
         output_rounding=_rounding(table, roles["outputs"], found.get("outputs"), decimal),
         margin_rounding=_rounding(table, roles["margins"], found.get("margins"), decimal),
     )
-    return Expected(table.source, answers, len(table), not table.has_header and table.columns[0][0] == "0")
+    return Expected(table.source, answers, len(table), not table.has_header and table.as_written(0)[0] in ("0", 0.0))
 
 
 def _rounding(table: Table, columns: list[int], values: Floats | None, decimal: str) -> Floats | float:
     """Half the last place that the file prints. Very short numbers get no allowance, or anything would pass."""
     digits = decimals = 0
     for column in columns:
-        for cell in table.columns[column][:1000].tolist():
+        for cell in table.as_written(column)[:1000].tolist():
             try:
                 _, figures, exponent = Decimal(str(cell).replace(decimal, ".")).as_tuple()
                 digits, decimals = max(digits, len(figures)), max(decimals, -int(exponent))

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tree2xl.arrays import short_singles
 from tree2xl.ir import Label, plain
 from tree2xl.records.numbers import looks_numeric, parse_number
-from tree2xl.records.table import Column
+from tree2xl.records.table import Column, Table, emptied
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,20 @@ class Extra:
     cells: list[Label | None]
 
 
+def extra_column(table: Table, column: int, decimal: str, is_target: bool) -> Extra:
+    cells = table.columns[column]
+    if not is_target or decimal != ".":
+        cells = table.as_written(column)
+    if table.is_file:
+        table.distinct(column, cells)  # Refuses a cell that the file gives no value for.
+    return Extra(table.names[column], extra_cells(cells, decimal, is_target))
+
+
 def extra_cells(cells: Column, decimal: str, is_target: bool) -> list[Label | None]:
     """A column's cells, as numbers if all of them are numbers and nothing is lost. An id such as 007 stays text."""
     if cells.dtype == np.float32:
         cells = short_singles(cells)
-    values = [None if cell is None or cell != cell else cell for cell in cells.tolist()]
+    values = emptied(cells, pd.isna(cells)).tolist()
     texts = [cell for cell in values if isinstance(cell, str)]
     if texts and all(map(looks_numeric, texts)):
         parsed = {text: parse_number(text, decimal) for text in texts}

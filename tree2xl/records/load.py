@@ -1,46 +1,83 @@
 """From the arguments X and y to records."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tree2xl.arguments import as_list, flag, is_path
 from tree2xl.errors import InputError, counted, quoted
 from tree2xl.ir import Ensemble
-from tree2xl.options import RecordOptions, as_list
+from tree2xl.options import RecordOptions
 from tree2xl.records.build import Records, build_records, no_records
+from tree2xl.records.clues import Clues, clues_in, clues_in_file, no_clues
 from tree2xl.records.extras import Extra, extra_cells
+from tree2xl.records.objects import as_matrix_or_frame, as_pandas, is_loose, is_sparse, table_from_object
 from tree2xl.records.rows import Vocabulary
 from tree2xl.records.table import Table, column_of
 from tree2xl.records.table_files import read_table
 
 
-def table_in_file(path: str | PathLike[str], ensemble: Ensemble, options: RecordOptions) -> Table:
-    names = [name for source in ensemble.inputs for name in (source.name, *source.aliases)]
-    labels = {label for source in ensemble.inputs for label in source.labels}
-    table = read_table(Path(path), Vocabulary(names, labels), options.encoding)
-    table.decimal = options.decimal
-    return table
+class Given:
+    """The argument X. A file is read only once the model can say what to look for in it."""
+
+    def __init__(self, X: Any, options: RecordOptions) -> None:
+        self._path, self._options = Path(X) if is_path(X) else None, options
+        self.data: Any = None if X is None or self._path else as_matrix_or_frame(X)
+        """The user's own frame, array or matrix, which is never changed."""
+        self.is_loose = is_loose(X)
+        self._is_pandas = isinstance(X, pd.DataFrame)
+        self._table = None if self.data is None else table_from_object(self.data)
+        if options.sheet is not None and not self._path:
+            raise InputError(f"{flag('sheet')} needs the records to be an xlsx file. Leave it out.")
+
+    @property
+    def clues(self) -> Clues:
+        if self._path:
+            return clues_in_file(self._read)
+        return no_clues if self._table is None else clues_in(self._table, has_own_codes=self._is_pandas)
+
+    def _read(self, vocabulary: Vocabulary) -> Table:
+        assert self._path
+        return read_table(self._path, vocabulary, self._options.encoding, self._options.sheet)
+
+    def table(self, ensemble: Ensemble) -> Table | None:
+        if not self._path:
+            return self._table
+        names = [name for source in ensemble.inputs for name in (source.name, *source.aliases)]
+        return self._read(Vocabulary(names, {label for source in ensemble.inputs for label in source.labels}))
+
+    def refuse_other_order(self, values: Any, argument: str) -> None:
+        """Rows pair by position, as in the libraries' own `fit`. An index can show that this is a slip."""
+        if self._is_pandas and isinstance(values, pd.Series | pd.DataFrame):
+            ours, theirs = self.data.index, values.index
+            if len(ours) == len(theirs) and not ours.equals(theirs) and Counter(ours) == Counter(theirs):
+                raise InputError(
+                    f"The index of {argument} is that of X in another order. To pair rows by index, give "
+                    f"{argument}.loc[X.index]; to pair them by position, {argument}.to_numpy()."
+                )
 
 
 def codes_to_labels(table: Table, ensemble: Ensemble) -> None:
     """XGBoost and LightGBM read the categories in an array of numbers as codes, so we do too."""
-    if any(column.dtype == object for column in table.columns):
+    if table.is_sparse or any(column.dtype == object for column in table.columns):
         return
-    for column, source in enumerate(ensemble.inputs[: len(table.columns)]):
-        if known := source.labels or source.choices:
-            codes = table.columns[column].astype(float)
-            for row in np.flatnonzero(~np.isnan(codes) & ~np.isin(codes, range(len(known))))[:1].tolist():
+    columns = table.columns = list(table.columns)
+    for column, source in zip(ensemble.positions or range(len(columns)), ensemble.inputs):
+        if column < len(columns) and (known := source.labels or source.choices):
+            codes = columns[column].astype(float)
+            is_stray = ~np.isnan(codes) & ~np.isin(codes, range(len(known)))
+            if is_stray.any():
+                row = int(is_stray.argmax())
                 raise InputError(
                     f"{table.place(row, column)}: {codes[row]:g} is no code of {quoted(source.name)}, whose codes run "
                     f"from 0 to {len(known) - 1}. To give labels, use a DataFrame."
                 )
-            table.columns[column] = np.array(
-                [None if code != code else known[int(code)] for code in codes], dtype=object
-            )
+            columns[column] = np.array([None if code != code else known[int(code)] for code in codes], dtype=object)
 
 
 def load_records(
@@ -68,9 +105,16 @@ def load_records(
 
 
 def _extras(values: Any, argument: str, title: str, count: int) -> tuple[Extra, ...]:
-    """Rows pair with records by position, as they do in the libraries' own `fit`."""
-    frame = pd.DataFrame(values if isinstance(values, pd.Series | pd.DataFrame | list) else np.asarray(values))
-    if len(frame) != count:
+    values = as_pandas(values, argument)
+    try:
+        if isinstance(values, set | bytes) or is_sparse(values) or is_path(values):
+            raise TypeError
+        frame = pd.DataFrame(values if hasattr(values, "shape") or isinstance(values, Mapping) else list(values))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{argument} is a {type(values).__name__}. Give a value for each record, or the name of a column of X."
+        ) from None
+    if len(frame) != count or not frame.shape[1]:
         raise InputError(f"{argument} has {counted(len(frame), 'row')}, but X has {count:,}.")
     return tuple(
         Extra(

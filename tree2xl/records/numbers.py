@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+import unicodedata
 from decimal import Decimal
 
 import numpy as np
@@ -15,6 +15,13 @@ from tree2xl.records.table import Table
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})
 _TRUTH = {"true": 1.0, "false": 0.0}
 _GROUPING = " \u00a0\u202f'’"
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[£€¥₹₩₽₺₪฿₫₱₦])"
+_DRESSED = re.compile(
+    rf"(?P<sign>[-+(]?)\s*(?P<before>{_CURRENCY}?)\s*(?P<inner_sign>[-(]?)\s*(?P<number>[\d.,][\d.,{_GROUPING}]*?|-)\s*"
+    rf"(?P<unit>%|{_CURRENCY}?)\s*(?P<end>[-)]?)\s*(?P<last_unit>%|{_CURRENCY}?)",
+    re.ASCII,
+)
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -29,63 +36,76 @@ _TO_PLAIN = {".": str.maketrans("", "", "," + _GROUPING), ",": str.maketrans(","
 
 def parse_number(text: str, decimal: str) -> float | None:
     """The number that `text` spells with this decimal mark, NaN if it says "missing", or None."""
-    text = text.strip().replace("−", "-")
+    text = text.strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_FULL_WIDTH)
     if _NUMBER[decimal].fullmatch(text):
         return float(text.translate(_TO_PLAIN[decimal]))
     word = text.lower()
-    return math.nan if word in MISSING_WORDS else _TRUTH.get(word)
+    if word in MISSING_WORDS:
+        return math.nan
+    return _TRUTH[word] if word in _TRUTH else _formatted(" ".join(text.split()), decimal)
+
+
+def _formatted(text: str, decimal: str) -> float | None:
+    """The value behind a spreadsheet's formats: 18%, $1,818.58, (300) and 300-."""
+    parts = _DRESSED.fullmatch(text) if len(text) < 60 else None
+    if parts is None:
+        return None
+    signs = parts["sign"] + parts["inner_sign"] + parts["end"]
+    units = [unit for unit in (parts["before"], parts["unit"], parts["last_unit"]) if unit]
+    if signs not in ("", "+", "-", "()") or len(units) > 1:
+        return None
+    if parts["number"] == "-":  # The accounting format's zero.
+        return 0.0 if units and units != ["%"] and not signs else None
+    if not _NUMBER[decimal].fullmatch(parts["number"]):
+        return None
+    if decimal == "," and parts["before"] in ("$", "£") and _NUMBER["."].fullmatch(parts["number"]):
+        return None  # Whoever writes $1,818 or £2.125 has a point for a decimal mark.
+    value = float(parts["number"].translate(_TO_PLAIN[decimal]) + ("e-2" if units == ["%"] else ""))
+    return -value if signs in ("-", "()") else value
+
+
+def marks_of(text: str) -> str:
+    """The decimal marks under which `text` is a number."""
+    return "".join(mark for mark in ".," if parse_number(text, mark) is not None)
 
 
 def looks_numeric(cell: object) -> bool:
-    return not isinstance(cell, str) or any(parse_number(cell, mark) is not None for mark in ".,")
+    return not isinstance(cell, str) or bool(marks_of(cell))
 
 
-def decimal_mark(table: Table, columns: Iterable[int]) -> str:
-    """The decimal mark that these columns use, judged from the cells that can be read in only one way."""
-    if table.decimal:
-        return table.decimal
-    doubtful: tuple[int, int] | None = None
-    for column in columns:
-        cells = table.columns[column]
-        for row, cell in enumerate(cells if cells.dtype == object else ()):
-            if isinstance(cell, str) and ("." in cell or "," in cell):
-                marks = [mark for mark in ".," if parse_number(cell, mark) is not None]
-                if len(marks) == 1:
-                    return marks[0]
-                # Outside semicolon files, 1.234 is what every program writes for a fraction.
-                if marks and not doubtful and ("," in cell or table.delimiter == ";"):
-                    doubtful = (row, column)
-    if doubtful:
-        row, column = doubtful
-        raise InputError(
-            f"{table.place(row, column)}: {quoted(table.columns[column][row])} may hold a decimal mark or a thousands "
-            "separator, and no other value tells. Give --decimal . or --decimal ,"
-        )
-    return "."
+def number_in(cell: object, decimal: str) -> float | None:
+    if isinstance(cell, str):
+        return parse_number(cell, decimal)
+    if isinstance(cell, int | float | Decimal | np.floating | np.integer | np.bool_):
+        return float(cell) if not isinstance(cell, int) or abs(cell) < 10**300 else math.inf
+    return math.nan if cell is None else None
 
 
 def numbers_of(table: Table, column: int, decimal: str, hint: str = "") -> Floats:
     """A column as floats, with NaN for missing. Anything that is not a number is an error."""
     cells = table.columns[column]
+    if decimal != "." and cells.dtype.kind == "f":
+        cells = table.as_written(column)
     if cells.dtype != object:
         values = cells.astype(float)
     else:
-        values = np.empty(len(cells))
-        parsed: dict[str, float | None] = {}
-        for row, cell in enumerate(cells):
-            if isinstance(cell, str):
-                value = parsed[cell] if cell in parsed else parsed.setdefault(cell, parse_number(cell, decimal))
-            elif isinstance(cell, int | float | Decimal | np.number | np.bool_):
-                value = float(cell)
-            else:
-                value = math.nan if cell is None else None
-            if value is None:
-                if isinstance(cell, str) and looks_numeric(cell):
-                    hint = f"The other values use {decimal!r} as their decimal mark."
-                hint = hint or "Write a plain number, or leave the cell empty for a missing value."
-                raise InputError(f"{table.place(row, column)}: {quoted(cell)} is not a number. {hint}")
-            values[row] = value
-    for row in np.flatnonzero(np.abs(values) > limits.MAGNITUDE)[:1].tolist():
+        places, distinct = table.distinct(column, cells)
+        parsed = [number_in(cell, decimal) for cell in distinct]
+        if None in parsed:
+            place = parsed.index(None)
+            if isinstance(distinct[place], str) and looks_numeric(distinct[place]):
+                hint = f"The other values use {decimal!r} as their decimal mark. Write them all in one way."
+            hint = hint or "Write a plain number, or leave the cell empty for a missing value."
+            row = int((places == place).argmax())
+            if row == 0 and table.lines is not None and parsed.count(None) == 1 and (places == place).sum() == 1:
+                hint += " If this row holds units or a second header, delete it."
+            raise InputError(f"{table.place(row, column)}: {quoted(distinct[place])} is not a number. {hint}")
+        values = np.array([*parsed, math.nan])[places]
+    too_large = np.abs(values) > limits.MAGNITUDE
+    if too_large.any():
+        row = int(too_large.argmax())
         raise InputError(
             f"{table.place(row, column)}: {quoted(cells[row])} is infinite or too large for a model. "
             "Replace it, or leave the cell empty for a missing value."

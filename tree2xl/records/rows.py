@@ -1,20 +1,18 @@
 """From a file's rows of cells to a table: where its header is, and what is not part of it."""
 
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from tree2xl import limits
+from tree2xl.arrays import Ints
 from tree2xl.errors import InputError
 from tree2xl.records.numbers import looks_numeric
-from tree2xl.records.table import Table, positional_names, refuse_oversize
+from tree2xl.records.table import Column, Table, Unreadable, emptied, fold, positional_names
 
 ROWS_TO_SNIFF = 50
-Row = tuple[int, list[Any]]
-"""A row's number in its file, and its cells."""
 
 
 @dataclass(frozen=True)
@@ -24,58 +22,52 @@ class Vocabulary:
     names: Collection[str] = ()
     labels: Collection[str] = ()
 
-
-def tidy(text: str) -> str:
-    """Text without the differences that nobody can see: kinds of space, and ways of composing an accent."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
-def fold(name: str) -> str:
-    """A name without what people vary by accident. LightGBM turns spaces into underscores."""
-    return tidy(name).casefold().replace(" ", "_")
+    @cached_property
+    def folded_names(self) -> set[str]:
+        return set(map(fold, self.names))
 
 
-def bounded(rows: Iterable[Row], name: str) -> list[Row]:
-    kept, cells = [], 0
-    for row in rows:
-        kept.append(row)
-        cells += len(row[1])
-        if cells > limits.RECORD_CELLS or row[0] > 1 << 21:
-            raise InputError(
-                f"{name} is past the limit of {limits.RECORDS:,} records or {limits.RECORD_CELLS:,} cells. "
-                "Use fewer records or columns."
-            )
-    return kept
-
-
-def _is_blank(cell: Any) -> bool:
+def is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
 def filled(cells: Iterable[Any]) -> int:
-    return sum(not _is_blank(cell) for cell in cells)
+    return sum(not is_blank(cell) and not isinstance(cell, Unreadable) for cell in cells)
+
+
+def _name(cell: Any) -> str:
+    """A spreadsheet holds the header 2024 as a number."""
+    if cell is None or isinstance(cell, Unreadable):
+        return ""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
 def names_found(cells: Sequence[Any], vocabulary: Vocabulary) -> int:
-    return len({fold(str(cell)) for cell in cells if cell is not None} & set(map(fold, vocabulary.names)))
+    return len({fold(_name(cell)) for cell in cells} & vocabulary.folded_names)
 
 
-def _find_start(rows: list[Row], vocabulary: Vocabulary) -> tuple[int, bool]:
-    """Where the table starts, below any title, and whether that row is a header."""
-    top = [cells for _, cells in rows[:ROWS_TO_SNIFF]]
+def find_start(top: Sequence[Sequence[Any]], vocabulary: Vocabulary, source: str) -> tuple[int, bool]:
+    """Where among a file's first rows the table starts, below any title, and whether that row is a header."""
+    if not top:
+        raise InputError(f"{source} holds no rows.")
     found = [names_found(cells, vocabulary) for cells in top]
     best = found.index(max(found))
     # Names that are bare numbers turn up in records by chance, so all of them must be there.
     numeric_names = all(map(looks_numeric, vocabulary.names))
-    if found[best] and (not numeric_names or found[best] == len(set(vocabulary.names))):
+    if found[best] and (not numeric_names or found[best] == len(vocabulary.folded_names)):
+        # A header that is merged down over two rows stands in both.
+        while not numeric_names and found[best + 1 : best + 2] == [found[best]]:
+            best += 1
         return best, True
 
     widest = max(map(filled, top))
     for start, cells in enumerate(top):
         words = [cell for cell in cells if not looks_numeric(cell) and cell.strip() not in vocabulary.labels]
+        # The header of an index and one column has only its second cell.
+        heads_an_index = len(cells) == widest == 2 and is_blank(cells[0]) and filled(cells)
         is_title = widest > 1 and filled(cells) <= max(1, widest // 3) and (words or not filled(cells))
-        if not is_title:
-            texts = [str(cell).strip() for cell in cells if not _is_blank(cell)]
+        if heads_an_index or not is_title:
+            texts = [_name(cell) for cell in cells if not is_blank(cell)]
             is_numbering = len(cells) > 1 and texts == [str(number) for number in range(len(texts))]
             below = top[start + 1 :]
             has_word_above_numbers = any(
@@ -86,33 +78,38 @@ def _find_start(rows: list[Row], vocabulary: Vocabulary) -> tuple[int, bool]:
     return 0, True
 
 
-def table_from_rows(rows: list[Row], source: str, vocabulary: Vocabulary, ragged: bool) -> Table:
-    if not rows:
-        raise InputError(f"{source} holds no rows.")
-    start, has_header = _find_start(rows, vocabulary)
-    first_line, first = rows[start]
-    width = max(len(cells) for _, cells in rows[start:]) if ragged else len(first)
-    body = rows[start + has_header :]
-    refuse_oversize(len(body), width, source)
-    grid = np.full((len(body), width), None, dtype=object)
-    # Some programs end the header, but not the records, with a delimiter.
-    least = max((column + 1 for column, cell in enumerate(first) if not _is_blank(cell)), default=0)
-    for index, (line, cells) in enumerate(body):
-        too_short = len(cells) < (least if has_header else width) and filled(cells)
-        if not ragged and (too_short or filled(cells[width:])):
-            raise InputError(
-                f"{source}, row {line} has {len(cells)} values, but row {first_line} has {width}. Put quotation marks "
-                "around values that hold the delimiter, and remove any notes or totals below the table."
-            )
-        grid[index, : len(cells)] = [None if _is_blank(cell) else cell for cell in cells[:width]]
+def _without_blank_text(cells: Column) -> Column:
+    if cells.dtype != object:
+        return cells
+    kind = pd.api.types.infer_dtype(cells)
+    if kind in ("floating", "empty"):
+        return cells.astype(float)
+    blank = pd.isna(cells)
+    present = cells[~blank].tolist()
+    if kind != "string" or not all(map(str.strip, present)):
+        blank[~blank] = list(map(is_blank, present))
+    return emptied(cells, blank)
 
-    lines = [line for line, _ in body]
-    if not has_header:
-        table = Table(source, positional_names(width), list(grid.T), has_header=False, lines=lines)
+
+def table_of(
+    source: str, above: Sequence[Sequence[Any]], header: Sequence[Any] | None, columns: Sequence[Column], lines: Ints
+) -> tuple[Table, list[int]]:
+    """Also returns which of `columns` the table has: one with no name and no values is only a margin."""
+    columns = list(map(_without_blank_text, columns))
+    kept = list(range(len(columns)))
+    if header is None:
+        names = positional_names(len(columns))
     else:
-        names = ["" if cell is None else str(cell).strip() for cell in first] + [""] * (width - len(first))
-        kept = [column for column in range(width) if names[column] or filled(grid[:, column])]
-        table = Table(source, [names[column] for column in kept], [grid[:, column] for column in kept], lines=lines)
-    if any(filled(cells) for _, cells in rows[:start]):
-        table.notes.append(f"{source}: the table starts at row {first_line}; what is above it was read as a title.")
-    return table
+        names = list(map(_name, header)) + [""] * (len(columns) - len(header))
+        kept = [column for column in kept if names[column] or not pd.isna(columns[column]).all()]
+    table = Table(
+        source,
+        [names[column] for column in kept],
+        [columns[column] for column in kept],
+        has_header=header is not None,
+        is_file=True,
+        lines=lines,
+    )
+    if any(map(filled, above)):
+        table.notes.append(f"{source}: what stands above the table was read as a title.")
+    return table, kept

@@ -1,57 +1,146 @@
 """Records in an xlsx file."""
 
 import io
-import warnings
-import zipfile
-from itertools import islice
+import re
+from collections import defaultdict
 from typing import Any
 
-import openpyxl
+import numpy as np
+import pandas as pd
+import python_calamine as calamine
+from openpyxl.utils import column_index_from_string
 
-from tree2xl.errors import InputError, quoted
-from tree2xl.records.rows import ROWS_TO_SNIFF, Row, Vocabulary, bounded, filled, names_found, table_from_rows
-from tree2xl.records.table import Table
-from tree2xl.xlsx import SavedBook, refuse_zip_bomb
+from tree2xl import limits
+from tree2xl.errors import InputError, did_you_mean, listed, quoted
+from tree2xl.records.rows import ROWS_TO_SNIFF, Vocabulary, filled, find_start, names_found, table_of
+from tree2xl.records.table import Table, Unreadable, refuse_oversize
+from tree2xl.xlsx import SavedBook, open_book
 
-
-def read_xlsx(content: bytes, name: str, vocabulary: Vocabulary) -> Table:
-    try:
-        refuse_zip_bomb(zipfile.ZipFile(io.BytesIO(content)), name)
-        with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-            sheet = _records_sheet(book, name, vocabulary)
-            rows = bounded(enumerate(map(list, sheet.values), 1), name)
-            _refuse_uncalculated(content, sheet.title, rows, name)
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl has no exception of its own for a damaged file
-        raise InputError(f"{name} cannot be read as an .xlsx workbook ({error}). Save it as .xlsx or CSV.") from error
-    source = name if len(book.worksheets) == 1 else f"{name}, sheet {quoted(sheet.title)}"
-    used = [index for index, (_, cells) in enumerate(rows) if filled(cells)]
-    return table_from_rows(rows[used[0] : used[-1] + 1] if used else [], source, vocabulary, ragged=True)
+_UNCALCULATED = Unreadable(
+    "the formula has no saved value, as it was never calculated. Open the file in Excel and save it again."
+)
+_MERGED_ACROSS = Unreadable("the cell is merged with the one to its left. Unmerge them, and give each its own value.")
+_ROW = re.compile(rb'row [^>]*?r="(\d+)"')
+_FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d')
+_OURS = {"Data", "Score", "Settings"}
 
 
-def _records_sheet(book: Any, name: str, vocabulary: Vocabulary) -> Any:
-    """The one sheet whose header fits the model best."""
-    fit = {}
-    for sheet in book.worksheets:
-        sheet.reset_dimensions()
-        top = [list(row) for row in islice(sheet.values, ROWS_TO_SNIFF) if filled(row)]
-        if top:
-            fit[sheet.title] = max(names_found(row, vocabulary) for row in top)
-    best = [title for title, found in fit.items() if found == max(fit.values())]
-    if len(best) > 1 and not {"Data", "Score", "Settings"} <= fit.keys():
-        raise InputError(f"{name} has several sheets that may hold the records: {', '.join(best)}. Keep only one.")
-    return book["Data" if "Data" in best else best[0]] if best else book.worksheets[0]
+def read_xlsx(content: bytes, name: str, vocabulary: Vocabulary, wanted: str | None) -> Table:
+    with open_book(io.BytesIO(content), name) as saved:
+        try:
+            sheets = _Sheets(calamine.CalamineWorkbook.from_filelike(io.BytesIO(content)), saved, name)
+            title = sheets.named(wanted) if wanted is not None else sheets.likeliest(vocabulary)
+            grid = sheets.grid(title)
+        except calamine.CalamineError as error:
+            raise InputError(f"{name} is a damaged workbook ({error}). Save it again, as .xlsx or CSV.") from error
+    source = f"{name}, sheet {quoted(title)}"
+    is_used = pd.notna(grid)
+    rows, columns = np.flatnonzero(is_used.any(axis=1)), np.flatnonzero(is_used.any(axis=0))
+    if not len(rows):
+        raise InputError(f"{source} holds no rows.{sheets.advice(title)}")
+    grid = grid[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    top = grid[:ROWS_TO_SNIFF].tolist()
+    start, has_header = find_start(top, vocabulary, source)
+    first = start + has_header
+    refuse_oversize(len(grid) - first, grid.shape[1], source)
+    lines = np.arange(first, len(grid)) + rows[0] + 1
+    table, _ = table_of(source, top[:start], top[start] if has_header else None, list(grid[first:].T), lines)
+    table.advice = sheets.advice(title)
+    if wanted is None and table.advice:
+        table.assumptions.append(f"The records are on the sheet {quoted(title)} of {name}.{table.advice}")
+    else:
+        table.notes.append(f"The records were read from the sheet {quoted(title)} of {name}.")
+    return table
 
 
-def _refuse_uncalculated(content: bytes, title: str, rows: list[Row], name: str) -> None:
-    """A formula that was saved without its value would pass for a missing value."""
-    if any(None in cells for _, cells in rows):
-        for row, cells in SavedBook(zipfile.ZipFile(io.BytesIO(content))).rows(title):
+class _Sheets:
+    def __init__(self, book: calamine.CalamineWorkbook, saved: SavedBook, name: str) -> None:
+        self._book, self._saved, self._name = book, saved, name
+        worksheets = [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
+        self._titles = [each.name for each in worksheets]
+        self._visible = [each.name for each in worksheets if each.visible == calamine.SheetVisibleEnum.Visible]
+        if not self._visible:
+            raise InputError(f"{name} has no visible sheet of cells.")
+
+    def advice(self, title: str) -> str:
+        others = [each for each in self._titles if each != title]
+        return f" It also has {listed(others)}; to read another, give --sheet." if others else ""
+
+    def named(self, wanted: str) -> str:
+        for title in self._titles:
+            if title.casefold() == wanted.casefold():  # As in Excel itself.
+                return title
+        hint = did_you_mean(wanted, self._titles) or f" It has {listed(self._titles)}."
+        raise InputError(f"{self._name} has no sheet {quoted(wanted)}, which --sheet names.{hint}")
+
+    def likeliest(self, vocabulary: Vocabulary) -> str:
+        """The one visible sheet whose header fits the model best."""
+        if _OURS.issubset(self._visible):
+            return "Data"
+        if len(self._visible) == 1:
+            return self._visible[0]
+        fit = {}
+        for title in self._visible:
+            if top := [row for row in self._load(title)[0].to_python(nrows=ROWS_TO_SNIFF) if filled(row)]:
+                fit[title] = max(names_found(row, vocabulary) for row in top)
+        best = [title for title, found in fit.items() if found == max(fit.values())]
+        if len(best) > 1:
+            raise InputError(
+                f"{self._name} has several sheets that may hold the records: {listed(best)}. Name one with --sheet."
+            )
+        return (best or self._visible)[0]
+
+    def _load(self, title: str) -> tuple[calamine.CalamineSheet, bytes]:
+        """Also returns the sheet's XML."""
+        part = self._saved.archive.getinfo(self._saved.parts[title])
+        limits.at_most(part.file_size, 4 * limits.FILE_BYTES, f"Bytes in a sheet of {self._name}", "Save it as CSV.")
+        xml = self._saved.archive.read(part)
+        # calamine sets memory aside for every cell up to the furthest one.
+        last_number = max(xml.rfind(b"v>"), 0)
+        last_cell = max(last_number, xml.rfind(b"is>", last_number))
+        last_row = _ROW.search(xml, max(0, xml.rfind(b"row ", 0, last_cell)))
+        height = int(last_row[1]) if last_row else 0
+        if height > limits.RECORD_CELLS // 16_384:
+            far = {letters.decode() for letters in set(_FAR_COLUMN.findall(xml, 0, last_cell))}
+            limits.at_most(
+                height * max(map(column_index_from_string, far), default=1),
+                limits.RECORD_CELLS,
+                f"Cells up to the furthest one on the sheet {quoted(title)} of {self._name}",
+                "Delete the rows and columns beyond the table, or save it as CSV.",
+            )
+        return self._book.get_sheet_by_name(title, load_merged_cells=True), xml
+
+    def grid(self, title: str) -> np.ndarray:
+        """Every cell from A1 on, as a person would read it."""
+        sheet, xml = self._load(title)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+        grid = np.array(rows or [[None]], dtype=object)
+        if b't="e"' in xml:
+            for cells in grid.T:
+                cells[:] = [cell.value if isinstance(cell, calamine.CellError) else cell for cell in cells]
+        if b"f>" in xml:  # A formula, with or without a namespace.
+            grid = self._with_uncalculated(grid, title)
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+            if top < len(grid) and left < grid.shape[1] and grid[top, left] is not None:
+                grid[top : bottom + 1, left] = grid[top, left]
+                grid[top : bottom + 1, left + 1 : right + 1] = _MERGED_ACROSS
+        return grid
+
+    def _with_uncalculated(self, grid: np.ndarray, title: str) -> np.ndarray:
+        """Libraries save a formula with no value or, asking Excel to calculate it on loading, with 0."""
+        formulas: dict[int, dict[int, Any]] = defaultdict(dict)
+        for row, cells in self._saved.rows(title):
             for column, (value, formula) in cells.items():
-                if formula and value is None:
-                    raise InputError(
-                        f"{name}, row {row}, column {column}: the formula has no saved value. "
-                        "Open the file in Excel and save it again."
-                    )
+                if formula:
+                    formulas[column - 1][row - 1] = value
+        awaits_excel = self._saved.calculation.get("fullCalcOnLoad") in ("1", "true")
+        for column, values in formulas.items():
+            all_zero = awaits_excel and all(value in (0, None) for value in values.values())
+            if rows := [row for row, value in values.items() if value is None or all_zero]:
+                height, width = max(len(grid), max(rows) + 1), max(grid.shape[1], column + 1)
+                if (height, width) != grid.shape:
+                    refuse_oversize(height - 1, width, self._name)
+                    within, grid = grid, np.empty((height, width), dtype=object)
+                    grid[: len(within), : within.shape[1]] = within
+                grid[rows, column] = _UNCALCULATED
+        return grid

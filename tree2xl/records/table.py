@@ -1,46 +1,146 @@
 """Rows and columns as the user gave them, before they are matched to a model."""
 
+import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tree2xl import limits
+from tree2xl.arrays import Flags, Ints
 from tree2xl.errors import InputError, quoted
 
 Column = np.ndarray
 """Numbers with NaN for missing, or objects with None for missing."""
+_INVISIBLE = str.maketrans("", "", "\0\u200b\u200e\u200f\ufeff\xad")
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A cell whose value the file does not give. It is an error only in a column that is used."""
+
+    why: str
+
+
+class SparseColumns(Sequence[Column]):
+    """A sparse matrix's columns, each made dense only when asked for."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix = matrix.tocsc(copy=True)
+        self._matrix.sum_duplicates()
+        self.height: int = matrix.shape[0]
+        self.absent = np.nan
+
+    def __len__(self) -> int:
+        return self._matrix.shape[1]
+
+    def __getitem__(self, column: Any) -> Any:
+        matrix = self._matrix
+        values = np.full(self.height, self.absent, dtype=np.float32 if matrix.dtype == np.float32 else float)
+        if column >= len(self):
+            raise IndexError(column)
+        stored = slice(*matrix.indptr[column : column + 2])
+        values[matrix.indices[stored]] = matrix.data[stored]
+        return values
+
+
+def tidy(text: str) -> str:
+    """Text without the differences that nobody can see: kinds of space, and ways of composing an accent."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+def fold(name: str) -> str:
+    """A name without what people vary by accident. LightGBM turns spaces into underscores."""
+    return tidy(name).casefold().replace(" ", "_")
+
+
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str, lambda name: name.strip().replace(" ", "_"), fold)
 
 
 @dataclass
 class Table:
     source: str
     names: list[str]
-    columns: list[Column]
+    columns: Sequence[Column]
     has_header: bool = True
-    lines: list[int] | None = None
-    """Where each row stands in its file."""
+    is_file: bool = False
+    lines: Ints | None = None
+    """Where each row stands in its file, if that is one that people can edit."""
     delimiter: str = ""
-    decimal: str | None = None
     guessed_encoding: bool = False
-    sparse: bool = False
-    """Whether NaN marks an entry that sparse data leaves out."""
+    first_texts: Sequence[Sequence[Any]] = ()
+    """For each column of a text file, its first cells as they are written."""
+    read_as_text: Callable[[int], pd.Series] | None = None
+    """Reads again, as text by line, a column that was read as numbers."""
     sparse_labels: Column | None = None
-    categories: dict[str, list[Any]] = field(default_factory=dict)
-    """The labels of pandas categorical columns, in the order of their codes."""
+    categories: dict[int, list[Any]] = field(default_factory=dict)
+    """The labels of categorical columns, in the order of their codes."""
+    index_levels: int = 0
+    """How many of the last columns come from a frame's index. Those go only by name."""
+    advice: str = ""
+    """Where else to look for a column that is not here."""
     notes: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
-        return len(self.columns[0]) if self.columns else 0
+        return len(self.columns[0]) if len(self.columns) else 0
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.columns, SparseColumns)
 
     def place(self, row: int, column: int) -> str:
-        where = f"row {self.lines[row]}" if self.lines else f"record {row + 1}"
+        where = f"record {row + 1}" if self.lines is None else f"row {self.lines[row]}"
         return f"{self.source}, {where}, column {quoted(self.names[column])}"
 
-    def keep_rows(self, rows: np.ndarray) -> None:
+    def as_written(self, column: int) -> Column:
+        """In a text file, 01 and 1.0 are not yet the same."""
+        cells = self.columns[column]
+        if self.read_as_text is None or cells.dtype == object:
+            return cells
+        return objects_of(self.read_as_text(column).loc[self.lines])
+
+    def keep_rows(self, rows: Flags) -> None:
         self.columns = [column[rows] for column in self.columns]
-        self.lines = self.lines and np.array(self.lines)[rows].tolist()
+        self.lines = None if self.lines is None else self.lines[rows]
+
+    @cached_property
+    def _by_name(self) -> list[dict[str, list[int]]]:
+        indexes: list[dict[str, list[int]]] = [{} for _ in _SPELLINGS]
+        for index, spell in zip(indexes, _SPELLINGS):
+            for column, name in enumerate(self.names):
+                index.setdefault(spell(name), []).append(column)
+        return indexes
+
+    def find(self, *names: str) -> int | None:
+        """The column with exactly one of these names, or else with one that differs in case or spaces."""
+        for index, spell in zip(self._by_name, _SPELLINGS):
+            found = sorted({column for name in names for column in index.get(spell(name), ())})
+            if len(found) > 1:
+                raise InputError(
+                    f"{self.source}: columns {' and '.join(str(column + 1) for column in found)} could each be "
+                    f"{quoted(names[0])}. Rename or remove all but one."
+                )
+            if found:
+                return found[0]
+        return None
+
+    def distinct(self, column: int, cells: Column) -> tuple[Ints, list[Any]]:
+        """Each cell's place among the column's distinct values, or -1 if it is missing; and those values."""
+        try:
+            places, values = pd.factorize(cells)
+        except TypeError as error:
+            raise InputError(
+                f"{self.source}, column {quoted(self.names[column])} holds lists or the like. Give one value a cell."
+            ) from error
+        found = values.tolist()
+        for place, value in enumerate(found if cells.dtype == object else ()):
+            if isinstance(value, Unreadable):
+                raise InputError(f"{self.place(int((places == place).argmax()), column)}: {value.why}")
+        return places, found
 
 
 def positional_names(count: int) -> list[str]:
@@ -49,8 +149,19 @@ def positional_names(count: int) -> list[str]:
 
 def refuse_oversize(rows: int, columns: int, source: str) -> None:
     limits.at_most(rows, limits.RECORDS, f"Records in {source}", "Split them over several workbooks.")
-    limits.at_most(columns, 4 * limits.FEATURES, f"Columns in {source}", "Keep only the model's columns.")
+    limits.at_most(columns, limits.ENCODED_FEATURES, f"Columns in {source}", "Keep only the model's columns.")
     limits.at_most(rows * columns, limits.RECORD_CELLS, f"Cells in {source}", "Use fewer records or columns.")
+
+
+def emptied(cells: Column, where: Flags) -> Column:
+    """A copy as objects, with None in these places."""
+    objects = cells.astype(object)
+    objects[where] = None
+    return objects
+
+
+def objects_of(series: pd.Series) -> Column:
+    return emptied(series.astype(object).to_numpy(), series.isna().to_numpy())
 
 
 def column_of(series: pd.Series) -> Column:
@@ -60,42 +171,4 @@ def column_of(series: pd.Series) -> Column:
         return series.to_numpy(dtype=np.float32 if single else float, na_value=np.nan)
     if pd.api.types.is_integer_dtype(dtype) and not series.hasnans:
         return series.to_numpy(dtype=np.uint64 if dtype.kind == "u" else np.int64)
-    values = series.astype(object).to_numpy(copy=True)
-    values[series.isna().to_numpy()] = None
-    return values
-
-
-def table_from_frame(frame: pd.DataFrame, source: str) -> Table:
-    refuse_oversize(frame.shape[0], frame.shape[1], source)
-    # XGBoost joins the levels of a MultiIndex in the same way.
-    names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
-    series = [frame.iloc[:, column] for column in range(frame.shape[1])]
-    categories = {
-        name: column.cat.categories.tolist()
-        for name, column in zip(names, series)
-        if isinstance(column.dtype, pd.CategoricalDtype)
-    }
-    return Table(source, names, [column_of(column) for column in series], categories=categories)
-
-
-def table_from_object(data: Any, source: str = "X") -> Table:
-    if hasattr(data, "tocoo"):
-        refuse_oversize(data.shape[0], data.shape[-1], source)
-        entries = data.tocsr().tocoo()
-        dense = np.full(entries.shape, np.nan, dtype=np.float32 if entries.dtype == np.float32 else float)
-        dense[entries.row, entries.col] = entries.data
-        return Table(source, positional_names(dense.shape[1]), list(dense.T), has_header=False, sparse=True)
-    if hasattr(data, "to_pandas"):
-        data = data.to_pandas()
-    if isinstance(data, np.ndarray) and data.ndim != 2 and not data.dtype.names:
-        raise InputError(f"{source} must have rows and columns, but its shape is {data.shape}.")
-    try:
-        frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
-    except (ValueError, TypeError) as error:
-        raise InputError(
-            f"{source} is a {type(data).__name__}. Give a DataFrame, an array, a sparse matrix or a file's path."
-        ) from error
-    table = table_from_frame(frame, source)
-    if frame is not data and isinstance(frame.columns, pd.RangeIndex):
-        table.names, table.has_header = positional_names(len(table.names)), False
-    return table
+    return objects_of(series)

@@ -2,34 +2,41 @@
 
 import io
 import re
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from tree2xl.errors import InputError
-from tree2xl.files import decode, read_bytes
+from tree2xl.files import decode, decompressed, read_bytes
 from tree2xl.records.delimited import read_delimited
+from tree2xl.records.objects import table_from_frame, table_from_sparse
 from tree2xl.records.rows import Vocabulary
-from tree2xl.records.spreadsheet import read_xlsx
-from tree2xl.records.table import Table, refuse_oversize, table_from_frame
+from tree2xl.records.table import Table, refuse_oversize
 
-_LIBSVM_LINE = re.compile(r"[-+.\deE]+(?::\S+)?(?:\s+qid:\d+)?(?:\s+\d+:[-+.\w]+)+\s*(?:#.*)?")
+_LIBSVM_LINE = re.compile(r"(?m)^[ \t]*[-+.\deE]+(?::\S+)?(?:[ \t]+qid:\d+)?(?:[ \t]+\d+:[-+.\w]+)+[ \t]*(?:#.*)?\r?$")
+_LINES_TO_SNIFF = re.compile(r"(?:.*\n?){0,20}")
 
 
-def read_table(path: Path, vocabulary: Vocabulary, encoding: str | None = None) -> Table:
-    content = read_bytes(path)
+def read_table(path: Path, vocabulary: Vocabulary, encoding: str | None = None, sheet: str | None = None) -> Table:
+    content = decompressed(read_bytes(path), path.name)
+    if content.startswith(b"PK\x03\x04"):
+        from tree2xl.records.spreadsheet import read_xlsx
+
+        return read_xlsx(content, path.name, vocabulary, sheet)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError(
+            f"{path.name} is an old .xls file, or has a password. Save it as .xlsx without one, or as CSV."
+        )
+    if sheet is not None:
+        raise InputError(f"--sheet names a sheet of a workbook, and {path.name} is none. Leave it out.")
     if content.startswith(b"PAR1"):
         return _read_parquet(content, path.name)
-    if content.startswith(b"PK\x03\x04"):
-        return read_xlsx(content, path.name, vocabulary)
-    if content.startswith((b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise InputError(f"{path.name} is an old .xls, protected or compressed file. Save it as .xlsx or CSV.")
-    text = decode(content, path.name, encoding)
-    if any(_LIBSVM_LINE.fullmatch(line.strip()) for line in islice(io.StringIO(text, newline=None), 5)):
+    text = decode(content, path.name, encoding, "Name its encoding with --encoding.")
+    start = _LINES_TO_SNIFF.match(text)
+    if start and _LIBSVM_LINE.search(start[0]):
         return _read_libsvm(text, path.name)
     table = read_delimited(text, path.name, vocabulary)
-    table.guessed_encoding = not encoding and not text.isascii() and text.encode(errors="ignore") not in content
+    table.guessed_encoding = not encoding and not text.isascii() and not content.endswith(text.encode(errors="ignore"))
     return table
 
 
@@ -42,29 +49,37 @@ def _read_parquet(content: bytes, name: str) -> Table:
     try:
         file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
         refuse_oversize(file.metadata.num_rows, file.metadata.num_columns, name)
-        return table_from_frame(file.read().to_pandas(), name)
+        table = table_from_frame(file.read().to_pandas(), name)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file: {error}") from error
+    table.is_file = True
+    return table
 
 
 def _read_libsvm(text: str, name: str) -> Table:
-    labels, lines, entries = [], [], []
+    from scipy import sparse
+
+    labels, lines, starts = [], [], [0]
+    columns: list[int] = []
+    values: list[float] = []
     for line, content in enumerate(text.splitlines(), 1):
         if not (fields := content.partition("#")[0].split()):
             continue
         try:
             labels.append(float(fields[0].partition(":")[0]))
             pairs = [field.split(":") for field in fields[1:] if not field.startswith("qid:")]
-            entries.append({int(index): float(value) for index, value in pairs})
-            if min(entries[-1], default=0) < 0:
+            entries = {int(index): float(value) for index, value in pairs}
+            if min(entries, default=0) < 0:
                 raise ValueError
         except ValueError as error:
             raise InputError(f"{name}, row {line}: expected a label, then index:value pairs.") from error
         lines.append(line)
-    width = 1 + max(max(row, default=0) for row in entries)
-    refuse_oversize(len(entries), width, name)
-    dense = np.full((len(entries), width), np.nan)
-    for values, row in zip(dense, entries):
-        values[list(row)] = list(row.values())
-    names = [f"f{index}" for index in range(width)]
-    return Table(name, names, list(dense.T), has_header=False, lines=lines, sparse=True, sparse_labels=np.array(labels))
+        columns += entries
+        values += entries.values()
+        starts.append(len(columns))
+    width = 1 + max(columns, default=0)
+    refuse_oversize(1, width, name)
+    table = table_from_sparse(sparse.csr_array((values, columns, starts), shape=(len(lines), width)), name)
+    table.names = [f"f{index}" for index in range(width)]
+    table.is_file, table.lines, table.sparse_labels = True, np.array(lines), np.array(labels)
+    return table

@@ -44,6 +44,7 @@ class Contents:
     notes: list[str] = field(default_factory=list)
     no_target: str = ""
     """Why no target is in use."""
+    assumptions: list[str] = field(default_factory=list)
     dependences: dict[int, pd.DataFrame] = field(default_factory=dict)
     """Partial dependence by input, which two sheets show."""
 

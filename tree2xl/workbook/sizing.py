@@ -93,8 +93,6 @@ def size_of(ensemble: Ensemble, layout: LayoutName, explain: bool) -> Size:
 
 def choose_layout(ensemble: Ensemble, asked: str, records: int, spare: int, explain: bool) -> tuple[LayoutName, str]:
     """The layout, and a note if it was chosen for the user. Refuses a workbook that could not be opened."""
-    if asked not in ("auto", "sheets", "compact"):
-        raise InputError(f"--layout is auto, sheets or compact, not {asked!r}.")
     rows = records + spare
     names: tuple[LayoutName, ...] = ("sheets", "compact")
     sizes = {name: size_of(ensemble, name, explain) for name in names if asked in ("auto", name)}

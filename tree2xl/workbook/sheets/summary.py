@@ -58,6 +58,7 @@ def build(contents: Contents, sheet_map: Sequence[tuple[str, str, str]], left_ou
         ("Blue", "A low value, or one that lowers the score."): Style(fill=styles.DIVERGING[0]),
     }
     section("Colours", list(key), list(key.values()))
+    section("Assumed", [("", assumption) for assumption in contents.assumptions])
     section("Left out", left_out)
     section("Notes", [("", note) for note in contents.notes])
     return sheet

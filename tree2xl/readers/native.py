@@ -1,0 +1,85 @@
+"""The model in its own library, which is the oracle."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tree2xl.arrays import Floats, Ints
+from tree2xl.ir import Ensemble, Input
+from tree2xl.links import apply_links
+from tree2xl.records.expected import Answers
+
+
+class Native(ABC):
+    takes_codes = False
+    """Whether it reads a plain number in a categorical column as a code, where we read it as a label."""
+    takes_missing_when_sparse = True
+    absent_is_missing = False
+    rounds_whole_numbers = False
+    """Whether it rounds an array of integers to float32, though it compares floats as they are."""
+
+    def __init__(self, name: str, columns: Sequence[Input], names: Sequence[str] | None = None) -> None:
+        self.name = name
+        """The library and its installed version."""
+        self.columns = list(columns)
+        """Every column that it takes."""
+        self.names = None if names is None else list(names)
+        """What a frame's columns must be called, if that matters."""
+        self.places = list(range(len(columns)))
+        """Each of the ensemble's inputs among `columns`. An offset may follow those inputs."""
+        self.features: list[int] | None = None
+        """Each of the ensemble's features among those that the trees were fitted on, if it has only some."""
+        self.filler = np.full(len(columns), np.nan)
+        """What stands in the columns that are no inputs."""
+
+    def over(self, inputs: Sequence[Input], places: Sequence[int], features: Sequence[int]) -> Self:
+        """The same oracle for an ensemble that has only these of its inputs and features."""
+        other = copy.copy(self)
+        other.places, other.features = [self.places[place] for place in places], list(features)
+        if self.features:
+            other.features = [self.features[feature] for feature in features]
+        other.columns, other.filler = list(self.columns), self.filler.copy()
+        for place, source in zip(other.places, inputs):
+            other.columns[place] = source
+        return other
+
+    def widened(self, raw: Floats) -> Floats:
+        """From the ensemble's inputs to all of `columns`."""
+        every = np.tile(self.filler, (len(raw), 1))
+        every[:, self.places] = raw[:, : len(self.places)]
+        return every
+
+    @abstractmethod
+    def frame(self, raw: Floats) -> Any:
+        """Raw values of all `columns`, in the form that the library takes."""
+
+    @abstractmethod
+    def answer(self, X: Any, offsets: Floats | None) -> Answers:
+        """`X` goes to the library as it is."""
+
+    def answer_raw(self, raw: Floats, offsets: Floats | None) -> Answers:
+        return self.answer(self.frame(raw), offsets)
+
+    def contributions(self, raw: Floats) -> Floats | None:
+        """SHAP values by record, feature and output, if the library computes them."""
+        return None
+
+
+def as_matrix(values: Any) -> Floats:
+    values = np.asarray(values, dtype=float)
+    return values.reshape(len(values), -1)
+
+
+def places_among(predicted: Any, classes: Any) -> Ints | None:
+    places = {label: place for place, label in enumerate(np.asarray(classes).tolist())}
+    return np.array([places[label] for label in predicted.tolist()]) if np.ndim(predicted) == 1 else None
+
+
+def linked(ensemble: Ensemble, answers: Answers, offsets: Floats) -> Answers:
+    """Add an offset for a library whose `predict` leaves that to its user."""
+    assert answers.margins is not None
+    margins = answers.margins + offsets[:, None]
+    return Answers(apply_links(ensemble.links, margins), margins, answers.leaves)

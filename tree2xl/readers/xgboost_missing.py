@@ -1,0 +1,166 @@
+"""XGBoost does not store what counted as missing in training. Refuse records that show it was more than blanks."""
+
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from tree2xl.arrays import Flags, Floats
+from tree2xl.errors import InputError, counted, quoted
+from tree2xl.evaluate import Forest
+from tree2xl.ir import BEYOND_ANY_INPUT, Bound, Split, Tree, plain
+from tree2xl.steps import Recode
+
+_NINES = [float("9" * digits + fraction) for digits in range(2, 11) for fraction in ("", ".9", ".99")]
+_MARKERS = np.array(
+    [-1, -9, *_NINES, *(-nines for nines in _NINES), -1000, -999.25, -(2**15), 2**15 - 1, -(2**31), 2**31 - 1]
+)
+_NUDGE = 2e-5
+"""To part present values from absent ones, XGBoost cuts at twice the largest or at zero, and up to this far beyond."""
+_RECORDS_ASTRAY = 10
+
+
+class _Cut(NamedTuple):
+    at: float
+    missing_left: bool
+    missing_side_share: float
+    """Of all the training records, by cover. NaN if the model holds none."""
+
+    @property
+    def is_below_everything(self) -> bool:
+        return self.missing_left and (-_NUDGE < self.at <= 0 or self.at <= -BEYOND_ANY_INPUT)
+
+
+def _cuts_by_column(forest: Forest) -> dict[int, list[_Cut]]:
+    """By column of the prepared features, for those that are numbers."""
+    ensemble = forest.ensemble
+    columns = {
+        feature: column
+        for column, feature in enumerate(forest.used)
+        if not any(isinstance(step, Recode) for step in ensemble.features[feature].steps)
+    }
+
+    def cut_of(tree: Tree, split: Split, bound: Bound) -> _Cut:
+        side, root = tree.nodes[split.left if split.missing_left else split.right], tree.nodes[0]
+        return _Cut(float(bound.printed), split.missing_left, side.cover / root.cover if root.cover else math.nan)
+
+    cuts = defaultdict(list)
+    for tree in ensemble.trees:
+        for split in tree.splits:
+            if isinstance(split.test, Bound) and split.feature in columns:
+                cuts[columns[split.feature]].append(cut_of(tree, split, split.test))
+    return cuts
+
+
+def _changed_records(forest: Forest, prepared: Floats, read_as_missing: Flags) -> int:
+    rows = read_as_missing.any(axis=1)
+    readings = prepared[rows], np.where(read_as_missing, np.nan, prepared)[rows]
+    one, other = (forest.leaf_sums(forest.route(reading)) for reading in readings)
+    return int((one != other).any(axis=1).sum())
+
+
+def _name(forest: Forest, column: int) -> str:
+    ensemble = forest.ensemble
+    return quoted(ensemble.inputs[ensemble.features[forest.used[column]].input].name)
+
+
+def refuse_unstated_marker(forest: Forest, raw: Floats) -> None:
+    prepared = forest.prepare(raw)
+    extremes = np.array([np.fmin.reduce(prepared), np.fmax.reduce(prepared)])
+    markers = _MARKERS[np.isin(_MARKERS, extremes)]
+    cuts = _cuts_by_column(forest) if len(markers) else {}
+    for marker in markers.tolist():
+        is_marker = prepared == marker
+        gaps = {
+            column: gap
+            for column in cuts
+            if is_marker[:, column].any()
+            and (gap := _gap_beside(marker, prepared[:, column], is_marker[:, column], cuts[column]))
+        }
+        if not gaps or _was_a_number(marker, gaps, cuts, np.asarray(np.isnan(prepared).any(axis=0))):
+            continue
+        if changed := _changed_records(forest, prepared, is_marker):
+            value = plain(marker)
+            raise InputError(
+                f"{_name(forest, min(gaps))} holds {value}, which often stands for a missing value, and the model does "
+                f"not say whether it did in training. It changes the prediction of {counted(changed, 'record')}. "
+                f"Give --missing {value} if it did, or --missing none if it is a number like any other."
+            )
+
+
+def _gap_beside(marker: float, values: Floats, is_marker: Flags, cuts: list[_Cut]) -> tuple[float, float] | None:
+    """From the marker to the nearest other value, if it stands apart from them all."""
+    rest = values[~is_marker & ~np.isnan(values)]
+    if len(rest) < 2:  # Too few records to show the column's range, which the thresholds then do.
+        rest = np.append(rest, [cut.at for cut in cuts if abs(cut.at) < BEYOND_ANY_INPUT and cut.at != marker])
+    if not len(rest) or rest.min() <= marker <= rest.max():
+        return None
+    nearest = float(rest.min() if marker < rest.min() else rest.max())
+    gap, spread = abs(marker - nearest), float(np.ptp(rest))
+    if marker == -1:
+        # -1, 0 and 1 are a scale of their own.
+        is_apart = nearest >= 0 and not np.isin(rest, (0, 1)).all()
+    else:
+        is_repeated = abs(marker) >= 999 and int(is_marker.sum()) > 2
+        is_apart = marker < 0 <= nearest or gap >= (spread / 4 if is_repeated else spread)
+    return (min(marker, nearest), max(marker, nearest)) if is_apart else None
+
+
+def _was_a_number(
+    marker: float, gaps: dict[int, tuple[float, float]], cuts: dict[int, list[_Cut]], has_blanks: Flags
+) -> bool:
+    """Whether a threshold sets the marker apart, which only a model that saw it as a number could have learnt."""
+    between = [
+        cut
+        for column, (low, high) in gaps.items()
+        for cut in cuts[column]
+        if low < np.float32(cut.at) <= np.float32(high) and not cut.is_below_everything
+    ]
+    nearest = min(gaps.values(), key=lambda gap: gap[1] - gap[0])
+    reach = -marker if marker < 0 <= nearest[1] else 0.51 * (nearest[1] - nearest[0])
+    if any(abs(cut.at - marker) < reach for cut in between):
+        return True
+    # A threshold nearer the other values may only show that these records lack some that training had. But XGBoost
+    # sends all missing values one way unless it saw some, and these columns have no blanks to account for that.
+    sides = {cut.missing_left for column in gaps if not has_blanks[column] for cut in cuts[column]}
+    return bool(between) and len(sides) < 2
+
+
+def refuse_unstated_sparseness(forest: Forest, raw: Floats) -> None:
+    if np.isnan(raw).any() or not raw.any():
+        return
+    prepared = forest.prepare(raw)
+    is_zero = prepared == 0
+    cuts = _cuts_by_column(forest) if is_zero.any() else {}
+    if any(_saw_zeros(prepared[:, column], each) for column, each in cuts.items()):
+        return
+    for column, each in cuts.items():
+        if is_zero[:, column].any() and _tells_only_presence(prepared[:, column], each):
+            if changed := _changed_records(forest, prepared, is_zero):
+                raise InputError(
+                    f"The model has splits that only tell whether {_name(forest, column)} is present, and the records "
+                    "have zeros but no blanks. So it seems to have been trained on sparse data, where a zero is left "
+                    f"out and counts as missing. That changes the prediction of {counted(changed, 'record')}. "
+                    "Give --missing 0 if it was, or --missing none if a zero is a number like any other."
+                )
+            return
+
+
+def _saw_zeros(values: Floats, cuts: list[_Cut]) -> bool:
+    """A split that parts 0 both from 1 and from missing."""
+    return any(0 < cut.at <= 1 and not cut.missing_left for cut in cuts) and bool((values % 1 == 0).all())
+
+
+def _tells_only_presence(values: Floats, cuts: list[_Cut]) -> bool:
+    lowest, highest = float(values.min()), float(values.max())
+    for cut in cuts:
+        if cut.is_below_everything and lowest >= cut.at:
+            return True
+        if not cut.missing_left and cut.at > highest and cut.at >= 2 * highest * (1 - 1e-6):
+            # Any threshold can lie beyond a few records. One of these has the nudge, or takes many in training.
+            is_nudged = cut.at >= BEYOND_ANY_INPUT or 0 < cut.at - round(cut.at, 2) < _NUDGE and cut.at > 1
+            is_twice = abs(cut.at - 2 * highest) < _NUDGE + 1e-6 * cut.at and len(np.unique(values)) > 20
+            if is_nudged or is_twice or cut.missing_side_share * len(values) >= _RECORDS_ASTRAY:
+                return True
+    return False

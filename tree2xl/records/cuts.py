@@ -1,0 +1,44 @@
+"""Where the trees cut each input. That shows the range of its training values, which the model does not hold."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.ir import Bound, Ensemble
+from tree2xl.limits import MAGNITUDE
+from tree2xl.steps import Equals, IsMissing, Recode, WholeCode, last_raw_at_most
+
+
+def raw_cuts(ensemble: Ensemble) -> dict[int, Floats]:
+    """By input, in raw units and rising order. An input that is never cut as a number is left out."""
+    by_feature: dict[int, set[float]] = defaultdict(set)
+    for tree in ensemble.trees:
+        for split in tree.splits:
+            if isinstance(split.test, Bound):
+                by_feature[split.feature].add(split.test.last_left)
+    cuts: dict[int, Floats] = {}
+    for index, bounds in by_feature.items():
+        feature = ensemble.features[index]
+        is_coded = any(isinstance(step, Recode | Equals | IsMissing | WholeCode) for step in feature.steps)
+        if not is_coded and not ensemble.inputs[feature.input].categories:
+            raw = last_raw_at_most(feature.steps, np.array(list(bounds)))
+            cuts[feature.input] = np.union1d(cuts.get(feature.input, []), raw[np.abs(raw) < MAGNITUDE])
+    return {index: each for index, each in cuts.items() if len(each)}
+
+
+def spans(values: Floats, cuts: Floats) -> bool:
+    """Whether these could be the values that were cut there: most cuts lie among them, and not all in one gap."""
+    values = values[~np.isnan(values)]
+    if not len(values) or ((cuts >= values.min()) & (cuts <= values.max())).mean() < 0.5:
+        return False
+    return len(cuts) < 3 or len(values) < 50 or bool(((values >= cuts[0]) & (values <= cuts[-1])).mean() > 0.02)
+
+
+def orders_apart(values: Floats, cuts: Floats) -> float:
+    """By how many powers of ten the typical value lies outside the cuts."""
+    sizes, cut_sizes = np.abs(values[np.abs(values) > 0]), np.abs(cuts[np.abs(cuts) > 1e-4])
+    if not len(sizes) or not len(cut_sizes):
+        return 0.0
+    typical = np.median(sizes[:1000])
+    return float(max(0, np.log10(cut_sizes.min() / typical), np.log10(typical / cut_sizes.max())))

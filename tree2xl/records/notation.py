@@ -1,0 +1,98 @@
+"""What a file's way of writing numbers leaves open: its decimal mark, and whether 18% is 18 or 0.18."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tree2xl.arrays import Floats
+from tree2xl.errors import InputError, quoted
+from tree2xl.ir import plain
+from tree2xl.records.cuts import orders_apart
+from tree2xl.records.numbers import looks_numeric, marks_of, parse_number
+from tree2xl.records.table import Table
+
+_CELLS_SAMPLED = 200
+_ORDERS_OF_DOUBT = 0.5
+"""How much nearer the model's thresholds, in powers of ten, another reading must be to cast doubt on the first."""
+
+
+def _marked(cells: Iterable[Any]) -> list[str]:
+    return [cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)]
+
+
+def _first_cells(table: Table, column: int) -> Sequence[Any]:
+    return table.first_texts[column] if table.first_texts else table.columns[column][:_CELLS_SAMPLED].tolist()
+
+
+def _only_mark(cells: Iterable[Any]) -> str | None:
+    return next((marks for marks in map(marks_of, _marked(cells)) if len(marks) == 1), None)
+
+
+def _texts_with_marks(table: Table, column: int) -> list[str]:
+    cells = table.columns[column]
+    if cells.dtype != object and not (table.read_as_text and (cells.astype(float) % 1 > 0).any()):
+        return []
+    return list(dict.fromkeys(_marked(table.as_written(column))))
+
+
+def decimal_mark(table: Table, columns: Sequence[int], given: str | None = None) -> str:
+    """The decimal mark, judged from cells that can be read in only one way: in `columns`, or else in any other."""
+    if given or table.is_sparse:
+        return given or "."
+    for column in columns:
+        if mark := _only_mark(_first_cells(table, column)):
+            return mark
+    doubtful = {column: texts for column in columns if (texts := _texts_with_marks(table, column))}
+    for texts in doubtful.values():
+        if mark := _only_mark(texts):
+            return mark
+    doubtful = {column: texts for column, texts in doubtful.items() if any(map(marks_of, texts))}
+    if not doubtful:
+        return "."
+    # A date or an address also has points and commas, so only columns of numbers count.
+    others = (_first_cells(table, column) for column in range(len(table.names)))
+    marks = {_only_mark(cells) for cells in others if all(map(looks_numeric, cells))} - {None}
+    if len(marks) == 1:
+        return str(marks.pop())
+    for column, texts in doubtful.items():
+        for text in filter(marks_of, texts):
+            # Outside semicolon files, 1.234 is what every program writes for a fraction.
+            if marks or "," in text or table.delimiter == ";":
+                raise InputError(
+                    f"{_place_of(table, column, text)}: {quoted(text)} may hold a decimal mark or a thousands "
+                    "separator, and no other value tells. Give --decimal . or --decimal ,"
+                )
+    return "."
+
+
+def refuse_doubtful_scale(table: Table, column: int, values: Floats, cuts: Floats, decimal: str | None) -> None:
+    """Refuse a column whose other reading lies much nearer the thresholds. `decimal` is None if it was given."""
+    apart = orders_apart(values, cuts)
+    if apart < _ORDERS_OF_DOUBT:
+        return
+    cells = table.as_written(column)
+    texts = [cell for cell in pd.unique(cells).tolist() if isinstance(cell, str)]
+    thresholds = f"the model cuts this feature at values such as {plain(float(f'{np.median(cuts):.4g}'))}"
+
+    percentages = [text for text in texts if "%" in text]
+    if percentages and orders_apart(100 * values, cuts) <= apart - _ORDERS_OF_DOUBT:
+        raise InputError(
+            f"{_place_of(table, column, percentages[0])}: {quoted(percentages[0])} is a share of 1 in a spreadsheet, "
+            f"but {thresholds}. Write the column as plain numbers, on the scale that the model was trained on."
+        )
+    marked = _marked(texts)
+    if decimal and marked and all(len(marks_of(text)) == 2 for text in marked):
+        other = "," if decimal == "." else "."
+        others = np.array([parse_number(text, other) for text in marked], dtype=float)
+        if orders_apart(others, cuts) <= apart - _ORDERS_OF_DOUBT:
+            raise InputError(
+                f"{_place_of(table, column, marked[0])}: {quoted(marked[0])} may hold a decimal mark or a thousands "
+                f"separator, and {thresholds}. Give --decimal {other} to read it as {plain(others[0])}, "
+                f"or else --decimal {decimal}"
+            )
+
+
+def _place_of(table: Table, column: int, text: str) -> str:
+    return table.place(int((table.as_written(column) == text).argmax()), column)
