@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from sklearn.tree import DecisionTreeRegressor
+from stored_models import model_of
 from support import ROOT, Case, cell_under, edit, run, sample_data
 
 import tree2xl
@@ -264,7 +265,7 @@ def test_a_value_in_the_last_gap_is_reported(book):
     "path", sorted((ROOT / "fixtures").glob("format-*/*.xlsx")), ids=lambda path: f"{path.parent.name}/{path.stem}"
 )
 def test_workbooks_of_every_released_format_still_verify(path):
-    assert tree2xl.verify(path, next(path.parent.glob(f"{path.stem}.model.*")), thorough=True).ok
+    assert tree2xl.verify(path, model_of(path), thorough=True).ok
 
 
 def test_what_is_not_one_of_our_workbooks(returned, tmp_path):
