@@ -86,7 +86,7 @@ def curves(by_sklearn: bool) -> Cost:
 def parse(trees: int) -> Cost:
     import workloads
 
-    from tree2xl.readers.dump_syntax import parse_dump
+    from tree2xl.readers.xgboost.dump_syntax import parse_dump
 
     text = "".join(workloads.regressor()[0].get_booster().get_dump(with_stats=True)) * (trees // 100)
     parse_dump("0:leaf=0\n", "warm-up")

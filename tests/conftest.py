@@ -6,6 +6,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import SHARED, require
 
 from tree2xl.checking.engines import find_libreoffice
 
@@ -26,11 +27,13 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def shared_files():
+    require(SHARED.is_dir(), "other people's files in ../shared")
+
+
+@pytest.fixture
 def libreoffice():
-    if find_libreoffice() is None:
-        if os.environ.get("CI"):
-            pytest.fail("CI must have LibreOffice")
-        pytest.skip("LibreOffice is not installed")
+    require(find_libreoffice(), "LibreOffice")
     return "libreoffice"
 
 

@@ -1,6 +1,7 @@
 """What the tests share. Workbooks are read by their headers, as a user would, and never through tree2xl's layout."""
 
 import json
+import os
 import tempfile
 from pathlib import Path
 
@@ -17,7 +18,13 @@ CORPUS = ROOT / "fixtures" / "corpus"
 SHARED = ROOT.parent / "shared"
 PIMA_COLUMNS = ["preg", "gluc", "dbp", "skin", "insul", "bmi", "pedi", "age", "class"]
 
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="other people's files are not beside this checkout")
+needs_shared = pytest.mark.usefixtures("shared_files")
+
+
+def require(is_there, what):
+    """A developer may lack it, but in CI a test that was skipped would pass for one that ran."""
+    if not is_there:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 class Live:

@@ -12,6 +12,10 @@ SOUND_DUMPS = [name for name in CASES if "dump_loses" not in Case(name).facts]
 MODELS = [name for name in CASES if Case(name).model.exists()]
 
 
+def test_no_case_is_lost():
+    assert (len(CASES), len(SOUND_DUMPS), len(MODELS)) == (27, 24, 23)
+
+
 def assert_matches(live, case, rows, first_record):
     count, tolerance = len(rows), {"rtol": 2e-6, "atol": 2e-6}
     np.testing.assert_array_equal(live.leaves(count, first_record), case.wanted("leaf")[rows])
@@ -77,10 +81,10 @@ def test_dump_and_model_give_the_same_trees(name):
             children = {tree.nodes[split.left].id, tree.nodes[split.right].id}
             missing = tree.nodes[split.left if split.missing_left else split.right].id
             nodes[split.id] = name, children, missing, split.test if is_exact[name] else None
-        return tree.output, tree.weight, nodes
+        return tree.margin, tree.weight, nodes
 
     assert [described(dumped, tree) for tree in dumped.trees] == [described(stored, tree) for tree in stored.trees]
-    assert (dumped.base, dumped.links) == (stored.base, stored.links)
+    assert (dumped.base, dumped.outputs) == (stored.base, stored.outputs)
 
 
 @pytest.mark.parametrize("name", [name for name in MODELS if (Case(name).folder / "model.ubj").exists()])

@@ -104,7 +104,8 @@ def test_shap_equals_the_librarys(library, task):
 
 
 def test_shap_of_a_forest_equals_the_shap_packages():
-    shap = pytest.importorskip("shap")
+    import shap
+
     X, signal = sample_data()
     model = RandomForestClassifier(5, random_state=0).fit(X, target_for("multiclass", signal))
     theirs = shap.TreeExplainer(model)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import random
 import re
 import subprocess
 import sys
@@ -11,13 +12,11 @@ import lightgbm as lgb
 import numpy as np
 import pytest
 import xgboost as xgb
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import sparse
 from support import CORPUS, Case, run, sample_data
 
 import tree2xl
-from tree2xl.workbook import sheet_xml
+from tree2xl.xlsx import sheet_xml
 
 CASE = Case("2.1-binary")
 STUMP = "0:[f0<1.5] yes=1,no=2,missing=1\n1:leaf=0\n2:leaf=1\n"
@@ -184,25 +183,25 @@ def sound_files():
     ]
 
 
-MUTATION = st.tuples(
-    st.floats(0, 1),
-    st.sampled_from([0, 1, 1, 1, 2, 40]),
-    st.sampled_from([b"", b"0", b"1", b"7", b"-", b"9" * 12, b"e40", b"\n", b",", b"nan", b"\xff"]),
-)
-
-
-@settings(max_examples=300)
-@given(which=st.integers(0, 9), mutations=st.lists(MUTATION, min_size=1, max_size=2))
-def test_a_damaged_file_gives_a_checked_workbook_or_our_own_error(sound_files, tmp_path_factory, which, mutations):
-    content = sound_files[which]
-    for share, length, insert in mutations:
-        at = int(share * len(content))
+def damaged(content, draw):
+    for _ in range(draw.choice([1, 2])):
+        at, length = draw.randrange(len(content)), draw.choice([0, 1, 1, 1, 2, 40])
+        insert = draw.choice([b"", b"0", b"1", b"7", b"-", b"9" * 12, b"e40", b"\n", b",", b"nan", b"\xff"])
         content = content[:at] + insert + content[at + length :]
-    folder = tmp_path_factory.mktemp("damaged")
-    (folder / "model").write_bytes(content)
-    try:
-        report = tree2xl.convert(folder / "model", folder / "book.xlsx", spare_rows=5)
-    except tree2xl.InputError as error:
-        assert str(error) and not (folder / "book.xlsx").exists()
-    else:
-        assert report.ok and report.made_up_records
+    return content
+
+
+@pytest.mark.parametrize("which", range(10))
+def test_a_damaged_file_gives_a_checked_workbook_or_our_own_error(sound_files, which, tmp_path, book):
+    draw, model, converted = random.Random(which), tmp_path / "model", []
+    for content in [sound_files[which], *(damaged(sound_files[which], draw) for _ in range(25))]:
+        model.write_bytes(content)
+        book.unlink(missing_ok=True)
+        try:
+            report = tree2xl.convert(model, book, spare_rows=5)
+        except tree2xl.InputError as error:
+            assert str(error) and not book.exists()
+        else:
+            assert report.ok and report.made_up_records
+        converted.append(book.exists())
+    assert converted[0] and not all(converted)

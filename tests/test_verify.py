@@ -3,21 +3,22 @@
 import json
 import re
 import shutil
-import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from resaving import rewrite
 from sklearn.tree import DecisionTreeRegressor
-from stored_models import model_of
-from support import ROOT, Case, cell_under, edit, run, sample_data
+from support import Case, cell_under, edit, run, sample_data
 
 import tree2xl
 from tree2xl.checking import sample
 from tree2xl.checking.engines import convert_with_libreoffice
-from tree2xl.workbook import tree_formulas
+from tree2xl.readers import thresholds
+from tree2xl.readers.xgboost import trees as xgboost_trees
+from tree2xl.workbook.scoring import walks
 from tree2xl.workbook.sheets import score, tree
 
 CASE = Case("2.1-binary")
@@ -33,16 +34,6 @@ def original(request, tmp_path_factory):
 @pytest.fixture
 def returned(original, book):
     return shutil.copy(original, book)
-
-
-def rewrite(path, part, change):
-    with zipfile.ZipFile(path) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
-    changed = change(parts[part].decode()).encode()
-    assert changed != parts[part]
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in (parts | {part: changed}).items():
-            archive.writestr(name, content)
 
 
 def calculating(book):
@@ -226,15 +217,21 @@ def test_wrong_predictions_exit_1_name_the_record_and_tree_and_leave_the_old_fil
 
 def test_the_check_catches_thresholds_copied_from_the_dump(monkeypatch, book):
     monkeypatch.setattr(tree, "compared_with", lambda split: float(split.test.printed))
-    with pytest.raises(tree2xl.MismatchError, match=r"the leaf in tree \d") as caught:
+    with pytest.raises(tree2xl.MismatchError, match=r"Tree 0!\w+ holds 0.529.*, but split 0 of Tree 0 has"):
         tree2xl.convert(CASE.model, book)
-    assert "made-up record" in str(caught.value) and not book.exists()
+    assert not book.exists()
+
+
+def test_the_engine_catches_thresholds_that_were_misread_as_well(monkeypatch, book):
+    """The proof holds the formulas to the model as it was read. Only the library can say that the reading is wrong."""
+    monkeypatch.setattr(thresholds, "_last_double_rounding_to", lambda single: single * (1 + 2e-7))
+    monkeypatch.setattr(xgboost_trees, "single_below", thresholds.single_below.__wrapped__)
+    with pytest.raises(tree2xl.MismatchError, match=r"made-up record .* the leaf in tree \d"):
+        tree2xl.convert(CASE.model, book)
 
 
 def test_the_check_catches_a_wrong_cached_value(monkeypatch, book):
-    monkeypatch.setattr(
-        score, "value_results", lambda own, *rest: tree_formulas.value_results(replace(own, weight=2), *rest)
-    )
+    monkeypatch.setattr(score, "value_results", lambda own, *rest: walks.value_results(replace(own, weight=2), *rest))
     with pytest.raises(tree2xl.MismatchError, match="until it is recalculated"):
         tree2xl.convert(CASE.model, book, X=CASE.rows)
 
@@ -259,13 +256,6 @@ def test_a_value_in_the_last_gap_is_reported(book):
         pd.DataFrame({"x": [0.1, 0.2349999919533729]}),
     )
     assert "15th digit of a threshold" in str(tree2xl.convert(dump, book, X=X))
-
-
-@pytest.mark.parametrize(
-    "path", sorted((ROOT / "fixtures").glob("format-*/*.xlsx")), ids=lambda path: f"{path.parent.name}/{path.stem}"
-)
-def test_workbooks_of_every_released_format_still_verify(path):
-    assert tree2xl.verify(path, model_of(path), thorough=True).ok
 
 
 def test_what_is_not_one_of_our_workbooks(returned, tmp_path):

@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 from support import Live, sample_data, target_for, text_of
 
 import tree2xl
-from tree2xl.workbook import sizing
+from tree2xl.workbook import budgets
 
 TYPED = {"ratio": 0.77, "amount": "(missing)", "place": "A", "grade": 20}
 
@@ -71,7 +71,8 @@ def test_everything_follows_typed_values(library, classes, layout, engine, book)
 
 
 def test_a_forest_behind_a_pipeline_is_explained_by_raw_names(engine, book):
-    shap = pytest.importorskip("shap")
+    import shap
+
     X, signal = sample_data(categories=True)
     steps = make_column_transformer((OneHotEncoder(sparse_output=False), ["place", "grade"]), remainder="passthrough")
     model = make_pipeline(steps, RandomForestClassifier(3, max_depth=6, random_state=0)).fit(
@@ -142,7 +143,7 @@ def test_the_lit_path_leads_to_the_what_if_leaf(regressor, engine, book):
 
 @pytest.mark.parametrize("strategy", ["one_output_per_tree", "multi_output_tree"])
 def test_past_the_budget_path_contributions_stand_in_and_say_so(strategy, monkeypatch, engine, book):
-    monkeypatch.setattr(sizing, "LIVE_SHAP_CELLS", 10)
+    monkeypatch.setattr(budgets, "LIVE_SHAP_CELLS", 10)
     X, signal = sample_data(blanks=True, categories=strategy == "one_output_per_tree")
     model = xgb.XGBClassifier(n_estimators=3, max_depth=4, enable_categorical=True, multi_strategy=strategy).fit(
         X, pd.qcut(signal, 3, labels=False)

@@ -3,6 +3,7 @@
 import getpass
 import re
 import zipfile
+from functools import reduce
 
 import lightgbm as lgb
 import numpy as np
@@ -14,45 +15,19 @@ from sklearn.tree import DecisionTreeClassifier
 from support import Case, Live, sample_data, saved_cells, text_of
 
 import tree2xl
+from tree2xl.expression.addresses import here
+from tree2xl.expression.excel_limits import check_text
+from tree2xl.expression.functions import IF
+from tree2xl.expression.nodes import Call, Cell, Literal
 from tree2xl.workbook import sizing
-from tree2xl.workbook.excel_limits import check_formula, check_text
-from tree2xl.xlsx import open_book
+from tree2xl.xlsx.grid import Sheet
+from tree2xl.xlsx.reading import EVERY_ROW, open_book
 
-EXCEL_2010_FUNCTIONS = {
-    *(
-        "ABS",
-        "AND",
-        "AVERAGEIF",
-        "COUNT",
-        "COUNTA",
-        "COUNTIF",
-        "COUNTIFS",
-        "EXACT",
-        "EXP",
-        "FIND",
-        "FIXED",
-        "IF",
-        "IFERROR",
-    ),
-    *(
-        "INDEX",
-        "INT",
-        "ISERROR",
-        "ISNUMBER",
-        "ISTEXT",
-        "LARGE",
-        "LEFT",
-        "LEN",
-        "LN",
-        "LOG10",
-        "LOOKUP",
-        "MATCH",
-        "MAX",
-        "MID",
-        "MIN",
-    ),
-    *("N", "NA", "OR", "ROUND", "ROW", "SMALL", "SQRT", "SUM", "SUMIFS", "SUMPRODUCT", "SUMXMY2", "TRUNC", "VLOOKUP"),
-}
+EXCEL_2010_FUNCTIONS = (
+    "ABS AND AVERAGEIF COUNT COUNTA COUNTIF COUNTIFS EXACT EXP FIND FIXED IF IFERROR INDEX INT ISERROR ISNUMBER ISTEXT "
+    "LARGE LEFT LEN LN LOG10 LOOKUP MATCH MAX MID MIN N NA OR ROUND ROW SMALL SQRT SUM SUMIFS SUMPRODUCT SUMXMY2 TRUNC "
+    "VLOOKUP"
+)
 AWKWARD = [
     "=1+1",
     "+SUM(A1)",
@@ -106,13 +81,10 @@ def test_pandas_reads_the_predictions_without_an_engine(made):
 
 def test_every_formula_has_a_value_and_none_is_an_error(made):
     with open_book(made[0]) as book:
-        values = [
-            value
-            for sheet in book.parts
-            for _, cells in book.rows(sheet)
-            for value, formula in cells.values()
-            if formula
-        ]
+        columns = [column for sheet in book.parts for column in book.read(sheet, EVERY_ROW).columns.values()]
+    values = [
+        column.results.get(row) for column in columns for run in column.runs for row in range(run.first, run.last + 1)
+    ]
     assert len(values) > 5000 and all(isinstance(value, str | float | bool) for value in values)
 
 
@@ -120,7 +92,8 @@ def test_only_what_excel_2010_would_take(made):
     for part in sheet_parts(made[0]):
         formulas = re.findall(r"<f( [^>]*)?>([^<]+)</f>", part)
         texts = (re.sub(r'"[^"]*"', "", text) for _, text in formulas)
-        assert {name for text in texts for name in re.findall(r"([A-Z][A-Z0-9.]*)\(", text)} <= EXCEL_2010_FUNCTIONS
+        functions = {name for text in texts for name in re.findall(r"([A-Z][A-Z0-9.]*)\(", text)}
+        assert functions <= set(EXCEL_2010_FUNCTIONS.split())
         assert not any("shared" in kind and re.search(r"[!{]", text.replace("#VALUE!", "")) for kind, text in formulas)
     book = openpyxl.load_workbook(made[0])
     assert book.sheetnames[:5] == ["Summary", "What-if", "Data", "Score", "Check"]
@@ -216,15 +189,12 @@ def test_users_text_stays_text(engine, book):
     records = X.set_axis(AWKWARD, axis=1).assign(id=AWKWARD * 20)
     assert tree2xl.convert(model, book, X=records, y=y, keep="id", feature_names=AWKWARD).verified
     with open_book(book) as saved:
-        data = saved.values("Data")
+        data = saved["Data"]
         formulas = "\n".join(
-            cell[1].text
-            for sheet in saved.parts
-            for _, cells in saved.rows(sheet)
-            for cell in cells.values()
-            if cell[1]
+            run.text for sheet in saved.parts for column in saved[sheet].columns.values() for run in column.runs
         )
-    assert list(data[1].values())[: len(AWKWARD)] == AWKWARD == [data[row][1] for row in range(2, 13)]
+    assert [data[column].value(1) for column in range(1, len(AWKWARD) + 1)] == AWKWARD
+    assert [data[1].value(row) for row in range(2, 13)] == AWKWARD and "VLOOKUP" in formulas
     assert not any(text in formulas for text in ("SUM(A1)", "@cmd", "年龄", "nnnn"))
     assert openpyxl.load_workbook(book)["Data"]["A1"].quotePrefix
     assert Live(book, engine).column("Score", "Prediction", 220) == list(model.predict(X))
@@ -277,20 +247,24 @@ def test_a_tree_deeper_than_excel_nests(depth, layout, book):
         assert len(formula) < 8192 and np.cumsum([(letter == "(") - (letter == ")") for letter in formula]).max() <= 64
 
 
+def total(terms):
+    return Call("SUM", tuple(terms))
+
+
 @pytest.mark.parametrize(
     ("formula", "limit"),
     [
-        ("A1+" * 2800 + "1", "Characters in a formula"),
-        ("IF(A1," * 65 + "1" + ",0)" * 65, "Nested"),
-        ("SUM(" + "1," * 255 + "1)", "Arguments"),
-        ('"' + "x" * 256 + '"', "text"),
-        ("1+" * 1700 + "1", "Bytes"),
+        (total([total([Cell(1, 1, "Another sheet")] * 200)] * 3), "Characters in a formula"),
+        (reduce(lambda inner, _: IF(here(1), inner, 0), range(65), 1), "Nested"),
+        (total([Literal(1)] * 256), "Arguments"),
+        (Literal("x" * 256), "text"),
+        (total([total([Literal(1)] * 250)] * 6), "Bytes"),
     ],
     ids=range(5),
 )
 def test_the_writer_knows_excels_limits(formula, limit):
     with pytest.raises(tree2xl.InputError, match=limit):
-        check_formula(formula, 2, "A1")
+        Sheet("Mine").formula(2, 2, formula, 0)
 
 
 def test_text_too_long_for_a_cell_is_refused(book):

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tree2xl.arrays import Flags, Floats
+from tree2xl.arrays import Flags, Floats, Ints
 from tree2xl.errors import InputError, counted
-from tree2xl.evaluate import Forest, Scores
+from tree2xl.expression.evaluation import Values
 from tree2xl.ir import Ensemble, plain
+from tree2xl.ir.forest import Forest, Scores, sensitivity
 from tree2xl.records.expected import Answers, Expected
 from tree2xl.records.targets import class_places
 
@@ -33,17 +34,20 @@ def shaped_for(ensemble: Ensemble, expected: Expected) -> Answers:
     answers, outputs = expected.answers, expected.answers.outputs
     if outputs is not None and ensemble.classes:
         places = class_places(ensemble.classes)
-        if outputs.shape[1] == 2 == ensemble.outputs + 1:
+        if outputs.shape[1] == 2 and ensemble.output_count == 1:
             answers = answers.rows(slice(None), slice(1, None))
         elif outputs.shape[1] == 1 and all(plain(value) in places for value in np.unique(outputs).tolist()):
             answers = replace(
                 answers, outputs=None, classes=np.array([places[plain(v)] for v in outputs[:, 0].tolist()])
             )
-    for name, values in (("predictions", answers.outputs), ("margins", answers.margins)):
-        if values is not None and values.shape[1] != ensemble.outputs:
+    for name, values, count in (
+        ("predictions", answers.outputs, ensemble.output_count),
+        ("margins", answers.margins, ensemble.margin_count),
+    ):
+        if values is not None and values.shape[1] != count:
             raise InputError(
                 f"{expected.source} has {counted(values.shape[1], 'column')} of {name}, but the model has "
-                f"{counted(ensemble.outputs, 'output')}. Name them prediction_0, prediction_1 and so on."
+                f"{count:,}. Name them prediction_0, prediction_1 and so on."
             )
     if answers.leaves is not None:
         if answers.leaves.shape[1] < len(ensemble.trees):
@@ -54,14 +58,29 @@ def shaped_for(ensemble: Ensemble, expected: Expected) -> Answers:
     return answers
 
 
-def near_ties(ensemble: Ensemble, margins: Floats, tolerance: Floats) -> Flags:
-    """Records whose class is down to rounding."""
+def classes_in(forest: Forest, answers: Answers) -> Ints:
+    """The library's own, or else those that its numbers give."""
+    if answers.classes is not None:
+        return answers.classes
+    numbers = answers.margins if answers.outputs is None else answers.outputs
+    assert numbers is not None
+    if answers.outputs is not None and forest.ensemble.has_link:
+        return numbers.argmax(axis=1) if numbers.shape[1] > 1 else (numbers[:, 0] > 0.5).astype(int)
+    classes = forest.classify(numbers)
+    assert classes is not None
+    return classes
+
+
+def near_ties(ensemble: Ensemble, margins: Floats, tolerance: Floats | None = None) -> Flags:
+    """Records whose class is down to rounding; without a tolerance, those that tie exactly."""
     if ensemble.classes is None:
         return np.zeros(len(margins), dtype=bool)
-    if ensemble.outputs == 1:
-        return np.abs(margins[:, 0] - ensemble.classes.cut) <= tolerance[:, 0]
-    second, first = np.sort(margins, axis=1)[:, -2:].T
-    return first - second <= 2 * tolerance.max(axis=1)
+    decision = ensemble.classes.decision
+
+    def lead(margins: Floats) -> Floats:
+        return decision.lead(Values.of_margins(margins)[decision.operands[0]])
+
+    return lead(margins) <= (0 if tolerance is None else sensitivity(lead, margins, tolerance))
 
 
 def differences(forest: Forest, scores: Scores, found: Answers, wanted: Answers) -> list[Difference]:
@@ -75,22 +94,28 @@ def differences(forest: Forest, scores: Scores, found: Answers, wanted: Answers)
             tree = int(unequal[record].argmax())
             ours, theirs = (plain(float(leaves[record, tree])) for leaves in (found.leaves, wanted.leaves))
             first[record] = Difference(record, f"the leaf in tree {tree}", ours, theirs, tree)
-    for name, our_values, their_values, tolerance in (
-        (ensemble.prediction_scale, found.outputs, wanted.outputs, on_outputs + wanted.output_rounding),
-        ("margin", found.margins, wanted.margins, on_margins + wanted.margin_rounding),
+    for name, names, our_values, their_values, tolerance in (
+        (
+            ensemble.prediction_scale,
+            ensemble.output_names,
+            found.outputs,
+            wanted.outputs,
+            on_outputs + wanted.output_rounding,
+        ),
+        ("margin", ensemble.margin_names, found.margins, wanted.margins, on_margins + wanted.margin_rounding),
     ):
         if our_values is not None and their_values is not None:
             for record, output in np.argwhere(~(np.abs(our_values - their_values) <= tolerance)).tolist():
-                what = f"the {name}" + (f" of {ensemble.output_names[output]}" if ensemble.outputs > 1 else "")
+                what = f"the {name}" + (f" of {names[output]}" if len(names) > 1 else "")
                 ours, theirs = (f"{each[record, output]:.9g}" for each in (our_values, their_values))
                 first.setdefault(record, Difference(record, what, ours, theirs))
     if found.classes is not None and wanted.classes is not None and ensemble.classes:
         # An exact tie follows the library's rule; one that rounding made or broke can go either way.
-        is_exact = near_ties(ensemble, scores.margins, np.zeros_like(on_margins))
-        their_values = wanted.outputs if wanted.margins is None and not ensemble.links else wanted.margins
-        is_exact &= their_values is not None and near_ties(ensemble, their_values, np.zeros_like(on_margins))
+        is_exact = near_ties(ensemble, scores.margins)
+        their_values = wanted.outputs if wanted.margins is None and not ensemble.has_link else wanted.margins
+        is_exact &= their_values is not None and near_ties(ensemble, their_values)
         if found.margins is not None:
-            is_exact &= near_ties(ensemble, found.margins, np.zeros_like(on_margins))
+            is_exact &= near_ties(ensemble, found.margins)
         excused = near_ties(ensemble, scores.margins, on_margins) & ~is_exact
         labels = [*map(plain, ensemble.classes.labels), "no class"]
         for record in np.flatnonzero((found.classes != wanted.classes) & ~excused).tolist():

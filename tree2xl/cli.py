@@ -89,6 +89,7 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="BOOK.xlsx")
     parser.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     parser.add_argument("--engine", choices=("embedded", "libreoffice"), help="what recalculates (default: embedded)")
+    parser.add_argument("--seal", metavar="HASH", help="hold the workbook to the seal that convert printed")
     parser.add_argument("--thorough", action="store_true", help="make up records for every leaf and threshold")
     parser.add_argument("--expected", metavar="FILE", help="the library's predictions for the rows of Data")
     _add_model_options(parser)

@@ -12,9 +12,12 @@ from tree2xl import arguments
 from tree2xl.api.describing import new_report, summary_facts
 from tree2xl.api.explaining import explainer_for
 from tree2xl.api.loading import ask_oracle, load
+from tree2xl.checking.audit import audit
 from tree2xl.checking.causes import likely_cause
-from tree2xl.checking.recalculation import Trial, compare_with_oracle, recalculate
+from tree2xl.checking.probes import too_close
+from tree2xl.checking.recalculation import Audited, Trial, compare_with_oracle, recalculate, too_close_note
 from tree2xl.checking.report import Report
+from tree2xl.checking.settings import read_settings
 from tree2xl.errors import InputError, MismatchError
 from tree2xl.explain.explainer import Explainer
 from tree2xl.files import written_atomically, written_to_stream
@@ -22,12 +25,15 @@ from tree2xl.options import split_options
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import open_model
 from tree2xl.records.expected import Answers
-from tree2xl.workbook.book import pages
-from tree2xl.workbook.contents import Choices, Contents
-from tree2xl.workbook.layout import Layout
-from tree2xl.workbook.planning import make_plan
-from tree2xl.workbook.sizing import choose_layout
-from tree2xl.workbook.writer import write_workbook
+from tree2xl.workbook.places import Places
+from tree2xl.workbook.registry import Registry
+from tree2xl.workbook.shape import shape_for
+from tree2xl.workbook.sheets.summary import Story
+from tree2xl.workbook.sizing import LAYOUTS, choose_layout
+from tree2xl.workbook.snapshots import Choices
+from tree2xl.workbook.writing import Origin, write
+from tree2xl.workbook_format.names import SCORE, WHAT_IF
+from tree2xl.xlsx.reading import open_book
 
 SPARE_ROWS = 100
 
@@ -64,7 +70,7 @@ def convert(
     """
     model_options, record_options = split_options(options)
     explain, verify = arguments.switch("explain", explain, True), arguments.switch("verify", verify, True)
-    layout = arguments.one_of("layout", layout, ("auto", "sheets", "compact"), "auto")
+    layout = arguments.one_of("layout", layout, ("auto", *LAYOUTS), "auto")
     spare_rows = arguments.whole_number("spare_rows", spare_rows, 0, SPARE_ROWS)
     target = _destination(path, model, [X, expected, model_options.categories, model_options.feature_names])
     source = open_model(model, trust_pickle)
@@ -72,52 +78,51 @@ def convert(
     ensemble, records = loaded.model.ensemble, loaded.records
     if not spare_rows and not len(records):
         raise InputError("A workbook without records needs at least one spare row. Give --spare-rows 1 or more.")
-    layout_name, layout_note = choose_layout(ensemble, layout, len(records), spare_rows, explain)
+    chosen, layout_note = choose_layout(ensemble, layout, len(records), spare_rows, explain)
     answers, oracle, unchecked = ask_oracle(loaded)
     explainer, no_target = explainer_for(loaded, sample, seed)
-    plan = make_plan(
-        explainer,
-        records,
-        answers or Answers(),
-        layout_name,
-        spare_rows,
-        explain,
-        loaded.model_names,
-        bool(source.dump),
-        _storable(loaded.model),
-    )
+    shape = shape_for(explainer, records, answers or Answers(), spare_rows, explain)
     notes = [*loaded.notes, *filter(None, [layout_note])]
-    if loaded.expected and plan.checked == "classes":
+    if loaded.expected and shape.compared == "classes":
         notes.append(f"{oracle} holds only classes, so probabilities were not compared with it.")
     if records.targets and no_target:
         notes.append(f"The target is not used: {no_target}.")
     name = str(target if isinstance(target, Path) else getattr(target, "name", "the file object"))
-    report = new_report(name, loaded.model, plan.layout, len(records), oracle, notes)
-    report.unchecked, report.assumptions = unchecked, loaded.assumptions
-    trial = Trial(loaded.model, Layout(ensemble, plan), explainer, np.arange(len(records)), answers)
+    report = new_report(name, loaded.model, chosen.name, len(records), oracle, notes)
+    report.unchecked, report.assumptions = unchecked if verify else "the check was turned off", loaded.assumptions
+    trial = Trial(loaded.model, explainer, np.arange(len(records)), answers)
     if verify:
         compare_with_oracle(trial, report)
-        if not report.ok:
-            report.likely_cause = likely_cause(
-                loaded.model, loaded.forest, records, report.mismatched_records, bool(loaded.expected)
-            )
-            raise _mismatch(report, target)
-    else:
-        report.unchecked = "the check was turned off"
+    if not report.ok:
+        mismatched, from_file = report.mismatched_records, loaded.expected is not None
+        report.likely_cause = likely_cause(loaded.model, loaded.forest, records, mismatched, from_file)
+        raise _mismatch(report, target)
 
-    choices = _choices(explainer, pdp, pairs, plane, plane_tree)
-    facts = summary_facts(source, loaded.model, report)
-    contents = Contents(trial.layout, explainer, records, answers or Answers(), choices, facts, report.notes, no_target)
-    contents.assumptions = report.assumptions
+    places, choices = Places(ensemble, shape, chosen), _choices(explainer, pdp, pairs, plane, plane_tree)
+    registry = Registry(places, explainer, records, answers or Answers(), choices, no_target)
+    story = Story(summary_facts(source, loaded.model, report), report.lacking, report.assumptions, list(report.notes))
+    origin = Origin(loaded.model_names, loaded.model.is_dump, _storable(loaded.model))
     with written_atomically(target) if isinstance(target, Path) else written_to_stream(target) as draft:
-        write_workbook(draft, pages(contents))
+        report.seal = write(draft, places, registry, story, origin)
         if verify:
-            recalculate(draft, trial, report, "embedded", thorough=False, every_sheet=False)
+            _check(draft, trial, report)
         if not report.ok:
             raise _mismatch(report, target)
         report.megabytes = draft.stat().st_size / 1e6
     report.written = True
     return report
+
+
+def _check(path: Path, trial: Trial, report: Report) -> None:
+    """From the file itself, as `verify` would."""
+    if len(close := np.flatnonzero(too_close(trial.explainer.forest, trial.explainer.raw))):
+        report.notes.append(too_close_note(close))
+    with open_book(path) as book:
+        settings = read_settings(book, path.name)
+        proof = audit(book, settings, trial.model.ensemble, report.seal, report)
+        if report.ok and settings.manifest:
+            audited = Audited(path, book, settings.manifest, proof)
+            recalculate(audited, trial, report, "embedded", thorough=False, cached_on=[SCORE, WHAT_IF])
 
 
 def _destination(path: Any, model: Any, others: list[Any]) -> Path | BinaryIO:

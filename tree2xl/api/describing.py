@@ -2,6 +2,7 @@
 
 from tree2xl.checking.report import Report
 from tree2xl.errors import counted
+from tree2xl.expression.steps import Log
 from tree2xl.ir import plain
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import Source
@@ -16,22 +17,26 @@ def _describe(model: Model) -> str:
         counted(len(ensemble.inputs), "feature"),
     ]
     return ", ".join(
-        [f"{model.library} {model.kind}", *([model.objective] if model.objective else []), *size, *classes]
+        [
+            " ".join(filter(None, (model.library, model.version, model.kind))),
+            *([model.objective] if model.objective else []),
+            *size,
+            *classes,
+        ]
     )
 
 
 def new_report(path: str, model: Model, layout: str, records: int, oracle: str | None, notes: list[str]) -> Report:
-    library = model.library.partition(" ")[0]
     unchecked = "" if oracle else model.unchecked
     return Report(
         path,
         _describe(model),
-        library,
+        model.library,
         layout,
         records,
         oracle=oracle,
         unchecked=unchecked,
-        lacking=model.ensemble.lacking,
+        lacking=model.lacking,
         notes=notes,
     )
 
@@ -44,9 +49,9 @@ def summary_facts(source: Source, model: Model, report: Report) -> dict[str, str
     if source.file_name:
         facts |= {"File": source.file_name, "SHA-256 of the file": source.sha256}
     if ensemble.offset:
-        facts["Offset"] = (
-            f"{'The log of ' * (len(ensemble.offset.steps) > 1)}{ensemble.offset.name} is added to the margin."
-        )
+        is_exposure = any(isinstance(step, Log) for step in ensemble.offset.steps)
+        added = f"The log of {ensemble.offset.name}" if is_exposure else ensemble.offset.name
+        facts["Offset"] = f"{added} is added to the margin."
     facts["Records"] = f"{report.records:,}, in the {report.layout} layout"
     # A workbook that fails its check is never kept, so this holds for any that can be read.
     facts["When it was made"] = (

@@ -10,21 +10,21 @@ import numpy as np
 from tree2xl.agreement import shaped_for
 from tree2xl.arguments import as_list
 from tree2xl.errors import InputError, counted, did_you_mean, first_line, quoted
-from tree2xl.evaluate import Forest
+from tree2xl.expression.steps import Log, Recode, RefuseFractionsBelow
 from tree2xl.ir import Ensemble, plain
+from tree2xl.ir.forest import Forest
 from tree2xl.options import ModelOptions, RecordOptions
 from tree2xl.readers import own_records
-from tree2xl.readers.inference import infer, needs_inference
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import Source
-from tree2xl.readers.xgboost_dump import USE_THE_MODEL
-from tree2xl.readers.xgboost_missing import refuse_unstated_marker, refuse_unstated_sparseness
+from tree2xl.readers.xgboost.dump import USE_THE_MODEL
+from tree2xl.readers.xgboost.inference import infer, needs_inference
+from tree2xl.readers.xgboost.missing import refuse_unstated_marker, refuse_unstated_sparseness
 from tree2xl.records.build import Records, rearranged
 from tree2xl.records.expected import Answers, Expected, read_expected
 from tree2xl.records.labels import known_texts
 from tree2xl.records.load import Given, codes_to_labels, load_records
 from tree2xl.records.table import Table
-from tree2xl.steps import Log, RefuseFractionsBelow
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def load(
 
 def _implied_by_records(model: Model, given: Given, table: Table) -> dict[str, Any]:
     """Options that follow from the form of the records, since the library treats that form in its own way."""
-    if table.is_sparse and model.may_be_sparse and not model.ensemble.absent_is_missing:
+    if table.is_sparse and model.may_be_sparse and not model.ensemble.columns.absent_is_missing:
         return {"missing": 0.0}  # A pipeline's steps take what is absent for zero, and pass it on as absent.
     data = given.data
     if model.native and model.native.rounds_whole_numbers and isinstance(data, np.ndarray) and data.dtype.kind in "iu":
@@ -142,9 +142,7 @@ def _refuse_bad_values(forest: Forest, records: Records) -> None:
 
 def _why_refused(ensemble: Ensemble, records: Records, row: int, index: int) -> str:
     source, value = ensemble.inputs[index], float(records.raw[row, index])
-    steps = [
-        step for each in (*ensemble.features, ensemble.offset) if each and each.input == index for step in each.steps
-    ]
+    steps = [step for each in ensemble.every_feature if index in each.inputs for step in each.steps]
     if math.isnan(value):
         return "the value is missing, which this model does not take. Fill it in, or put an imputer before the model."
     if source.categories:
@@ -161,6 +159,8 @@ def _why_refused(ensemble: Ensemble, records: Records, row: int, index: int) -> 
         )
     if any(isinstance(step, Log) for step in steps):
         return f"the model takes a logarithm, which {plain(value)} does not have. Correct the value."
+    if not any(isinstance(step, Recode) for step in steps):
+        return f"the model's preprocessing has no result for {plain(value)}. Correct the value."
     return f"{plain(value)} is not 0 or 1, and the dump does not hold this indicator's threshold. {USE_THE_MODEL}"
 
 

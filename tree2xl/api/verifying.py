@@ -1,5 +1,6 @@
 """`verify`: whether a workbook that has come back is still its model."""
 
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,25 +10,25 @@ import numpy as np
 from tree2xl import arguments
 from tree2xl.agreement import shaped_for
 from tree2xl.api.describing import new_report
-from tree2xl.arrays import Flags
+from tree2xl.arrays import Floats, Ints
 from tree2xl.checking import returned
-from tree2xl.checking.audit import audit
+from tree2xl.checking.audit import audit, audit_seal, own_sheets
 from tree2xl.checking.engines import ENGINES
-from tree2xl.checking.recalculation import Trial, compare_with_oracle, recalculate
+from tree2xl.checking.probes import too_close
+from tree2xl.checking.recalculation import Audited, Trial, compare_with_oracle, recalculate, too_close_note
 from tree2xl.checking.report import Problem, Report
+from tree2xl.checking.seal import broken_seals
+from tree2xl.checking.settings import Settings, read_settings
 from tree2xl.checking.stored_answers import altered_answers
-from tree2xl.errors import InputError, counted, listed
-from tree2xl.evaluate import Forest
+from tree2xl.errors import InputError, counted
 from tree2xl.explain.explainer import Explainer
+from tree2xl.ir.forest import Forest
 from tree2xl.options import split_options
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import open_model
-from tree2xl.records.build import no_records
 from tree2xl.records.expected import Answers, read_expected
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.layout import DATA, Layout
-from tree2xl.workbook.sizing import choose_layout
-from tree2xl.xlsx import open_book
+from tree2xl.workbook_format.names import CHECK, DATA, SETTINGS
+from tree2xl.xlsx.reading import SavedBook, open_book
 
 
 def verify(
@@ -37,12 +38,14 @@ def verify(
     engine: str = "embedded",
     thorough: bool = False,
     expected: Any = None,
+    seal: str | None = None,
     trust_pickle: bool = False,
     **options: Any,
 ) -> Report:
     """Audit a workbook against `model`, and recalculate it. `report.ok` says whether it still is that model.
 
-    Options that are not given are taken from the workbook, and the report says which.
+    `seal` is the one that `convert` printed. Options that are not given are taken from the workbook, and the report
+    says which.
     """
     unused = ["target", "keep", "split", "new_labels", "sheet", "decimal", "empty_rows"]
     given, record_options = split_options(options, unused + (["encoding"] if expected is None else []), "verify")
@@ -50,50 +53,79 @@ def verify(
     thorough = arguments.switch("thorough", thorough, default=False)
     if not arguments.is_path(path):
         raise InputError(f"The first argument is the workbook's path, not a {type(path).__name__}. Save it to a file.")
-    path = Path(path)
+    if seal is not None and not (isinstance(seal, str) and re.fullmatch(r"[0-9a-f]{32}", seal.strip().lower())):
+        arguments.refuse("seal", "the 32 letters and digits that convert printed", seal)
+    path, seal = Path(path), seal and seal.strip().lower()
     with open_book(path) as book:
-        plan = returned.read_plan(book, path.name)
-        source = open_model(model, trust_pickle)
-        found, stored = returned.reread(source, plan, given)
-        if found is None:
-            report = Report(
-                str(path), source.file_name or type(model).__name__, "the library", plan.layout, plan.records
-            )
-            report.problems.append(
-                Problem(
-                    f"The model's features are not the workbook's: {listed([own for own, _ in plan.inputs])}.", DATA
-                )
-            )
-            return report
-        ensemble, forest = found.ensemble, Forest(found.ensemble)
-        choose_layout(ensemble, plan.layout, plan.records, plan.rows - plan.records, plan.explain)
-        layout = Layout(ensemble, plan)
-        raw, in_use, beyond = returned.read_records(book, layout)
-        blueprint = Explainer(forest, raw[:0])
-        if blueprint.cover is None:
-            blueprint.cover = np.ones(len(forest.ids))  # The workbook's came from records, and is not audited.
-        audited = audit(book, Contents(layout, blueprint, no_records(ensemble)))
-        if not audited.problems:
-            audited.problems += altered_answers(book, layout, forest)
+        settings = read_settings(book, path.name)
+        source, manifest = open_model(model, trust_pickle), settings.manifest
+        name = source.file_name or type(model).__name__
+        if manifest is None:
+            return _without_the_model(str(path), name, book, settings, seal, [])
+        try:
+            found, stored = returned.reread(source, manifest, given)
+        except returned.OtherFeatures as other:
+            return _without_the_model(str(path), name, book, settings, seal, [other.problem])
+        except InputError:
+            # The seal can say which of the options on Settings was edited.
+            if any(broken_seals(book, [each for each in settings.seals or () if each.sheet == SETTINGS], 0, 0)):
+                return _without_the_model(str(path), name, book, settings, seal, [])
+            raise
+        forest, oracle = Forest(found.ensemble), found.native.name if found.native else None
+        report = new_report(str(path), found, manifest.layout, manifest.records, oracle, _stored_notes(stored))
+        report.assumptions = list(found.assumptions)
+        if not found.ensemble.columns.are_named:
+            report.assumptions.append("The model has no feature names, so Data's are taken on trust, in their order.")
+        proof = audit(book, settings, found.ensemble, seal, report)
+        report.add(returned.renaming_problems(found, manifest, stored))
+        if report.ok and manifest.check:
+            report.add(altered_answers(book[CHECK], manifest.check, manifest.records, forest))
 
-    is_bad = in_use & forest.refused(raw).any(axis=1)
-    places = np.flatnonzero(in_use & ~is_bad)
-    answers, oracle = None, found.native.name if found.native else None
-    if expected is not None:
-        answers, oracle = _expected_for(
-            found, expected, record_options.encoding, places, plan.records, int(in_use.sum())
-        )
-    elif found.native and len(places):
-        answers = found.answers(raw[places])
-    report = new_report(str(path), found, plan.layout, int(in_use.sum()), oracle, _audit_notes(stored, is_bad, beyond))
-    report.assumptions = list(found.assumptions)
-    report.cells_audited, report.problems = audited.cells, audited.problems
-    trial = Trial(found, layout, Explainer(forest, raw[places]), places, answers)
-    compare_with_oracle(trial, report)
-    # Once the audit has found cells out of place, what stands at the usual addresses means little.
-    if not audited.problems:
-        recalculate(path, trial, report, engine, thorough, every_sheet=True)
+        raw, places = _sound_records(book, forest, proof.rows or manifest.rows, manifest.data_columns, report)
+        answers = None
+        if expected is not None:
+            answers, report.oracle = _expected_for(
+                found, expected, record_options.encoding, places, manifest.records, report.records
+            )
+            report.unchecked = ""
+        elif found.native and len(places):
+            answers = found.answers(raw)
+        trial, is_in_place = Trial(found, Explainer(forest, raw), places, answers), report.ok
+        compare_with_oracle(trial, report)
+        # Once the audit has found cells out of place, what stands at the usual addresses means little.
+        if is_in_place:
+            sheets = [name for name in own_sheets(book, settings, len(found.ensemble.trees)) if name != DATA]
+            recalculate(Audited(path, book, manifest, proof), trial, report, engine, thorough, sheets)
     return report
+
+
+def _without_the_model(
+    path: str, name: str, book: SavedBook, settings: Settings, seal: str | None, problems: list[Problem]
+) -> Report:
+    layout, records = (settings.manifest.layout, settings.manifest.records) if settings.manifest else ("unknown", 0)
+    report = Report(path, name, "the library", layout, records, problems=problems)
+    audit_seal(book, settings, None, seal, report)
+    return report
+
+
+def _sound_records(book: SavedBook, forest: Forest, rows: int, columns: int, report: Report) -> tuple[Floats, Ints]:
+    """The records on Data that can be compared, and their places. The report is told of the others."""
+    raw, in_use, beyond = returned.read_records(book, forest.ensemble, rows, columns)
+    report.records = int(in_use.sum())
+    is_bad = in_use & forest.refused(raw).any(axis=1)
+    if len(bad := np.flatnonzero(is_bad) + 1):
+        report.notes.append(
+            f"{counted(len(bad), 'record')} left unchecked, for a value that the model does not take or a formula "
+            f"saved without one: {', '.join(map(str, bad[:10]))}."
+        )
+    places = np.flatnonzero(in_use & ~is_bad)
+    # Saving rounds a record and a threshold that equals it alike, while the library's threshold stays as it was.
+    is_close = too_close(forest, raw[places])
+    if is_close.any():
+        report.notes.append(f"Left unchecked: {too_close_note(places[is_close])}")
+    if beyond:
+        report.notes.append(f"{counted(beyond, 'row')} of Data below the last that is scored, and so left unchecked.")
+    return raw[places[~is_close]], places[~is_close]
 
 
 def _expected_for(
@@ -108,20 +140,10 @@ def _expected_for(
     return shaped_for(model.ensemble, found).rows(places), found.source
 
 
-def _audit_notes(stored: dict[str, Any], is_bad: Flags, beyond: int) -> list[str]:
-    notes = []
+def _stored_notes(stored: dict[str, Any]) -> list[str]:
     shown = [
         arguments.flag(name) if isinstance(value, dict) or len(str(value)) > 60 else f"{arguments.flag(name)} {value}"
         for name, value in stored.items()
         if value != []
     ]
-    if shown:
-        notes.append(f"Taken from the workbook, as they were not given: {', '.join(shown)}.")
-    if len(bad := np.flatnonzero(is_bad) + 1):
-        notes.append(
-            f"{counted(len(bad), 'record')} left unchecked, for a value that the model does not take or a formula "
-            f"saved without one: {', '.join(map(str, bad[:10]))}."
-        )
-    if beyond:
-        notes.append(f"{counted(beyond, 'row')} of Data below the last that tree2xl made; those were not recalculated.")
-    return notes
+    return [f"Taken from the workbook, as they were not given: {', '.join(shown)}."] if shown else []

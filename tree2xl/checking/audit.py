@@ -1,151 +1,102 @@
-"""Hold every formula, and every constant of the model, in a saved workbook to what the model would give."""
+"""All that can be told of a saved workbook without calculating it: the proof, the seal, and how it is shown."""
 
-import math
-import re
-from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
-from openpyxl.formula.tokenizer import TokenizerError
-from openpyxl.formula.translate import Translator, TranslatorError
-
-from tree2xl.checking.report import Problem
-from tree2xl.progress import progress
-from tree2xl.workbook.addresses import ROW, letters
-from tree2xl.workbook.book import live_pages
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Run, Sheet
-from tree2xl.xlsx import Cells, Formula, SavedBook, Value
-
-_PROBLEMS_ON_A_SHEET = 20
-_SPELLINGS = re.compile(
-    r"""("(?:[^"]|"")*")|'((?:[^']|'')*)'!|(?<![\w$.])(\d+\.?\d*(?:E[-+]?\d+)?)|\b(TRUE|FALSE)\(\)|\s+""", re.IGNORECASE
-)
+from tree2xl.checking import appearance, format_1
+from tree2xl.checking.proof.workbook import Proof, prove
+from tree2xl.checking.report import Problem, Report
+from tree2xl.checking.seal import broken_seals, sealed_cells
+from tree2xl.checking.settings import Settings
+from tree2xl.expression.addresses import Area
+from tree2xl.ir import Ensemble
+from tree2xl.workbook_format import names
+from tree2xl.workbook_format.manifest import Manifest
+from tree2xl.workbook_format.seal import whole_seal
+from tree2xl.xlsx.reading import SavedBook
 
 
-@dataclass
-class Audit:
-    cells: int = 0
-    problems: list[Problem] = field(default_factory=list)
+def own_sheets(book: SavedBook, settings: Settings, trees: int) -> list[str]:
+    """Those that tree2xl wrote, and not a reader's own."""
+    sealed = [seal.sheet for seal in settings.seals or ()]
+    return [
+        name
+        for name in dict.fromkeys([*names.LIVE, *map(names.tree_sheet, range(trees)), *sealed])
+        if name in book.parts
+    ]
 
 
-def audit(book: SavedBook, contents: Contents) -> Audit:
-    result = Audit()
-    if book.calculation.get("calcMode") == "manual":
-        result.problems.append(
-            Problem("Calculation is set to manual, so results do not follow edits. Set it to automatic.")
-        )
-    if book.calculation.get("fullPrecision") in ("0", "false"):
-        result.problems.append(Problem("'Set precision as displayed' is on, which rounds the model's numbers."))
-    for page in progress(live_pages(contents), "Auditing sheets"):
-        if page.name not in book.parts:
-            result.problems.append(Problem(f"The sheet {page.name} is missing or was renamed.", page.name))
-            continue
-        sheet = page.build()
-        result.cells += sum(run.count for run in sheet.runs if run.audited)
-        for _, (row, column, message) in zip(
-            range(_PROBLEMS_ON_A_SHEET), _SheetAudit(sheet, contents.plan.rows).faults(book)
-        ):
-            cell = f"{letters(column)}{row}"
-            result.problems.append(Problem(f"{sheet.name}!{cell} {message}", sheet.name, cell))
-    return result
-
-
-def normalised(formula: str) -> str:
-    """Without the differences that saving in another program makes: spaces, quotes and the spelling of numbers."""
-
-    def respelled(match: re.Match[str]) -> str:
-        text, sheet, number, truth = match.groups()
-        return text or (sheet and f"{sheet.replace(' ', '_')}!") or (number and repr(float(number))) or truth or ""
-
-    return _SPELLINGS.sub(respelled, formula)
-
-
-def _brief(value: object) -> str:
-    text = "nothing" if value is None else repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
-    return text if len(text) <= 70 else text[:67] + "..."
-
-
-class _SheetAudit:
-    def __init__(self, sheet: Sheet, rows: int) -> None:
-        self._name = sheet.name
-        self._by_column: dict[int, list[Run]] = {}
-        for run in sorted((run for run in sheet.runs if run.audited and run.count), key=lambda run: run.row):
-            if isinstance(run.values, np.ndarray):
-                run.values = run.values.tolist()
-            self._by_column.setdefault(run.column, []).append(run)
-        self._starts = {column: [run.row for run in runs] for column, runs in self._by_column.items()}
-        self._ends = {column: runs[-1].row + runs[-1].count for column, runs in self._by_column.items()}
-        self._sound_masters: dict[Formula, Run] = {}
-        # Records that someone added below the last row, by filling its formulas down, are held to the same formulas.
-        self._fillable = {
-            run.column: run for run in sheet.runs if isinstance(run.formula, str) and run.row == 2 and run.count == rows
-        }
-
-    def faults(self, book: SavedBook) -> Iterator[tuple[int, int, str]]:
-        done, end = 0, max(self._ends.values(), default=0)
-        for row, cells in book.rows(self._name):
-            for skipped in range(done + 1, min(row, end)):
-                yield from self._faults_in(skipped, {})
-            yield from self._faults_in(row, cells)
-            done = row
-        for skipped in range(done + 1, end):
-            yield from self._faults_in(skipped, {})
-
-    def _faults_in(self, row: int, cells: Cells) -> Iterator[tuple[int, int, str]]:
-        for column, runs in self._by_column.items():
-            if row >= self._ends[column]:
-                run = self._fillable.get(column) if column in cells and cells[column][1] else None
-            else:
-                run = runs[bisect_right(self._starts[column], row) - 1]
-                run = run if run.row <= row < run.row + run.count else None
-            if run and (fault := self._fault(run, row, *cells.get(column, (None, None)))):
-                yield row, column, fault
-
-    def _fault(self, run: Run, row: int, value: Value, formula: Formula | None) -> str:
-        if formula and self._sound_masters.get(formula) is run:
-            return ""
-        wanted = run.formula if run.formula is None or isinstance(run.formula, str) else run.formula[row - run.row]
-        if wanted is None:
-            constant: Any = run.values[row - run.row]  # type: ignore[index]
-            if formula:
-                return f"holds a formula, where the model has {_brief(constant)}."
-            return (
-                ""
-                if _is_same_constant(value, constant)
-                else f"holds {_brief(value)}, but the model has {_brief(constant)}."
+def audit_seal(book: SavedBook, settings: Settings, rows: int | None, wanted: str | None, report: Report) -> None:
+    """`rows` are those that Score has now, and `wanted` is the seal that `convert` printed."""
+    report.add(settings.problems)
+    if settings.seals is None:
+        report.notes.append(format_1.NOT_AUDITED)
+        if wanted:
+            report.add(
+                [Problem(f"This workbook has no seal, so it is not the one sealed as {wanted}.", names.SETTINGS)]
             )
-        if formula is None:
-            return f"holds {'nothing' if value is None else 'the value ' + _brief(value)} in place of its formula."
-
-        is_shared = (formula.row, formula.column) != (row, run.column)
-        found, wanted = _moved(formula, row, run.column) if is_shared else formula.text, wanted.replace(ROW, str(row))
-        if found != wanted and normalised(found) != normalised(wanted):
-            start = max(0, next((at for at, (one, other) in enumerate(zip(found, wanted)) if one != other), 0) - 20)
-            return (
-                f"has another formula: {'...' if start else '='}{_brief(found[start:])}, "
-                f"not {'...' if start else '='}{_brief(wanted[start:])}"
-            )
-        if is_shared and isinstance(run.formula, str):
-            self._sound_masters[formula] = run
-        return ""
+        return
+    made = settings.manifest.rows if settings.manifest else 0
+    report.add(broken_seals(book, settings.seals, made, rows or made))
+    report.seal, report.cells_sealed = whole_seal(settings.seals), sealed_cells(settings.seals)
+    if wanted and wanted != report.seal:
+        fault = f"The seal is {report.seal}, not {wanted}. This is another workbook, or its digests were made again."
+        report.add([Problem(fault, names.SETTINGS)])
 
 
-def _moved(formula: Formula, row: int, column: int) -> str:
-    try:
-        origin = f"{letters(formula.column)}{formula.row}"
-        return Translator(f"={formula.text}", origin).translate_formula(f"{letters(column)}{row}")[1:]
-    except (TokenizerError, TranslatorError):
-        return formula.text
+def audit(book: SavedBook, settings: Settings, ensemble: Ensemble, wanted_seal: str | None, report: Report) -> Proof:
+    manifest = settings.manifest
+    assert manifest
+    proof = prove(book, ensemble, manifest)
+    report.add(proof.problems)
+    report.proved = proof.proved
+    audit_seal(book, settings, proof.rows, wanted_seal, report)
+    report.cells_audited = max(proof.proved.cells, report.cells_sealed)
+    sheets = own_sheets(book, settings, len(ensemble.trees))
+    report.add(appearance.harmful_settings(book, sheets))
+    report.notes += appearance.hidden_parts(book, sheets)
+    if absent := [name for name in (names.SUMMARY, names.CHECK) if name not in book.parts]:
+        report.add(map(Problem.missing_sheet, absent))
+    elif proof.rows:
+        report.add(_unsound_hints(book, manifest, ensemble))
+        report.add(_typed_over(book, manifest, proof.rows))
+        report.add(appearance.masked_results(book, _results(manifest, proof)))
+    return proof
 
 
-def _is_same_constant(found: Value, wanted: Any) -> bool:
-    if wanted is None or wanted == "" or (isinstance(wanted, float) and not math.isfinite(wanted)):
-        return found is None or found == ""
-    if isinstance(wanted, str) or not isinstance(found, int | float):
-        return found == wanted
-    # Other programs save 15 or 16 digits, and LibreOffice may round the last of them either way.
-    is_long = float(f"{wanted:.15g}") != wanted
-    return found == wanted or (is_long and math.isclose(found, wanted, rel_tol=1e-14))
+def _unsound_hints(book: SavedBook, manifest: Manifest, ensemble: Ensemble) -> Iterator[Problem]:
+    """The manifest must not leave out what the sheets have, since that would then go unchecked."""
+    places, sheet = manifest.what_if, book[names.WHAT_IF]
+    below = places.features.row + len(ensemble.inputs)
+    left_out = {
+        "What-if's reasons": not places.contributions
+        and (names.SHAP_WORKINGS in book.parts or sheet[places.features.column + 4].formula(places.features.row)),
+        "What-if's curve": not (places.curve and places.varied)
+        and any(sheet[places.trees.column + 2].runs_within(below, places.trees.row - 1)),
+        "the choice of output on What-if": not places.output and ensemble.margin_count > 1,
+        "the library's answers on Check": not manifest.check
+        and any(row > 1 for column in book[names.CHECK].columns.values() for row in column.constants)
+        and len([column for column in book[names.CHECK].columns.values() if column.runs]) > 2,
+    }
+    for what, is_left_out in left_out.items():
+        if is_left_out:
+            yield Problem(f"{names.SETTINGS} leaves out {what}, which the workbook has.", names.SETTINGS)
+
+
+def _typed_over(book: SavedBook, manifest: Manifest, rows: int) -> Iterator[Problem]:
+    """Even without a seal, the status and the checks behind it must be formulas."""
+    if book[names.SUMMARY][manifest.status.column].formula(manifest.status.row) is None:
+        yield Problem.at(manifest.status, "holds a value in place of its formula.")
+    for column in book[names.CHECK].columns.values():
+        if sum(run.count for run in column.runs) > manifest.rows / 2:
+            for row in column.filled(2, min(rows, manifest.rows) + 1)[1]:
+                yield Problem.at(Area(names.CHECK, row, column.number), "is not the formula of the rest of its column.")
+
+
+def _results(manifest: Manifest, proof: Proof) -> dict[str, list[Area]]:
+    what_if = manifest.what_if
+    return {
+        names.SUMMARY: [manifest.status],
+        names.SCORE: [Area(names.SCORE, 2, column, proof.rows) for column in sorted(proof.on_score)],
+        names.CHECK: [Area(names.CHECK, 2, 2, proof.rows)],
+        names.WHAT_IF: [*(what_if.results.column_at(right) for right in (1, 2, 3)), what_if.features.column_at(4)],
+    }

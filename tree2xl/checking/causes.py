@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tree2xl.evaluate import Forest
+from tree2xl.expression.evaluation import rescalings
+from tree2xl.ir.forest import Forest
 from tree2xl.readers.model import Model
-from tree2xl.readers.xgboost_dump import USE_THE_MODEL
+from tree2xl.readers.xgboost.dump import USE_THE_MODEL
 from tree2xl.records.build import Records
-from tree2xl.steps import Rescaling
 
 _A_FEW = 0.05
 
@@ -14,7 +14,7 @@ _A_FEW = 0.05
 def likely_cause(model: Model, forest: Forest, records: Records, mismatched: list[int], from_file: bool) -> str:
     """`mismatched` counts records from 1. `from_file` says that the oracle is a file of predictions."""
     table, rows = records.table, np.array(mismatched) - 1
-    is_rescaled = any(isinstance(step, Rescaling) for feature in forest.ensemble.features for step in feature.steps)
+    is_rescaled = any(rescalings(feature.steps) for feature in forest.ensemble.features)
     if is_rescaled and table and any(column.dtype == np.float32 for column in table.columns):
         return (
             "X has float32 columns, which scikit-learn rescales in float32, and a spreadsheet cannot. "
@@ -27,7 +27,7 @@ def likely_cause(model: Model, forest: Forest, records: Records, mismatched: lis
         )
     if not from_file:
         return ""
-    if model.kind != "dump":
+    if not model.is_dump:
         return "The predictions are of other records, or were made with other --rounds, --missing or --offset."
     blank = np.asarray(np.isnan(records.raw).any(axis=1))
     if len(rows) <= _A_FEW * len(records):

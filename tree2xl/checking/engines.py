@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any, Protocol
 from xml.etree import ElementTree
 
-from openpyxl.utils import column_index_from_string, get_column_letter
-
 from tree2xl.errors import InputError
-from tree2xl.xlsx import MAIN, CellError, Value, escape_text, open_book
+from tree2xl.expression.addresses import column_number, letters
+from tree2xl.xlsx.reading import EVERY_ROW, open_book
+from tree2xl.xlsx.saved_sheet import SavedSheet
+from tree2xl.xlsx.scanning import MAIN
+from tree2xl.xlsx.values import CellError, Value, escape_text
 
 Grid = list[list[Value]]
 
@@ -82,7 +84,7 @@ class LibreOffice:
     def __init__(self, path: Path, scratch: Path) -> None:
         self.name, self._path, self._scratch = "LibreOffice", path, scratch
         self._typed: dict[str, dict[int, dict[int, Value]]] = {}
-        self._sheets: dict[str, dict[int, dict[int, Value]]] = {}
+        self._sheets: dict[str, SavedSheet] = {}
         self.saved = scratch / "recalculated" / "typed.xlsx"
 
     def type(self, sheet: str, row: int, column: int, values: Sequence[Sequence[Value]]) -> None:
@@ -102,9 +104,9 @@ class LibreOffice:
     def read(self, sheet: str, row: int, column: int, height: int = 1, width: int = 1) -> Grid:
         if sheet not in self._sheets:
             with open_book(self.saved) as book:
-                self._sheets[sheet] = book.values(sheet)
-        rows = (self._sheets[sheet].get(down, {}) for down in range(row, row + height))
-        return [[cells.get(right) for right in range(column, column + width)] for cells in rows]
+                self._sheets[sheet] = book.read(sheet, EVERY_ROW)
+        columns = [self._sheets[sheet][right] for right in range(column, column + width)]
+        return [[each.value(down) for each in columns] for down in range(row, row + height)]
 
 
 def convert_with_libreoffice(source: Path, target: Path, profile: Path) -> None:
@@ -146,9 +148,9 @@ def _with_values(content: bytes, edits: dict[int, dict[int, Value]]) -> bytes:
     rows = {int(row.attrib["r"]): row for row in data}
     for number, values in edits.items():
         row = rows.setdefault(number, ElementTree.Element(MAIN + "row", r=str(number)))
-        cells = {column_index_from_string(cell.attrib["r"].rstrip("0123456789")): cell for cell in row}
+        cells = {column_number(cell.attrib["r"].rstrip("0123456789")): cell for cell in row}
         for column, value in values.items():
-            cell = cells[column] = ElementTree.Element(MAIN + "c", r=f"{get_column_letter(column)}{number}")
+            cell = cells[column] = ElementTree.Element(MAIN + "c", r=f"{letters(column)}{number}")
             if isinstance(value, str):
                 cell.set("t", "inlineStr")
                 text = ElementTree.SubElement(

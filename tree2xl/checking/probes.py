@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from tree2xl.arrays import Flags, Floats, Ints
-from tree2xl.evaluate import Forest
 from tree2xl.explain.conditions import Conditions, shortest_between
 from tree2xl.explain.domains import Condition, Edge
 from tree2xl.ir import Bound, Split
+from tree2xl.ir.forest import Forest
 from tree2xl.limits import MAGNITUDE
 
 _DIGITS = 12
@@ -26,6 +26,11 @@ def beside(edge: Edge, above: bool) -> float:
         return near
     step = 10.0 ** (math.floor(math.log10(abs(cut))) + 1 - _DIGITS) if cut else 1e-30
     return float(f"{near + (step if above else -step):.{_DIGITS}g}")
+
+
+def _if_short(number: float) -> list[float]:
+    """Saving the workbook again would round a longer threshold, and leave a probe on it to either side."""
+    return [number] if float(f"{number:.15g}") == number else []
 
 
 class Prober:
@@ -58,6 +63,8 @@ class Prober:
     def _record(self, path: dict[int, Condition]) -> Floats | None:
         record = self._ordinary[self._random.integers(len(self._ordinary))].copy()
         for index, condition in path.items():
+            if index >= len(record):
+                continue  # A condition on a feature that follows no input cannot be aimed at.
             value = self._value(condition, record[index])
             if value is None:
                 return None
@@ -69,13 +76,16 @@ class Prober:
         record = self._record(path)
         if record is None:
             return
+        if self._conditions.of_split(split)[0].input >= len(record):
+            yield record
+            return
         left, right = (
             path[side.input] & side if side.input in path else side for side in self._conditions.of_split(split)
         )
         edge = self._conditions.of_split(split)[0].high
         values = [self._value(side, math.inf) for side in (left, right)] + [math.nan]
         if math.isfinite(edge.last_low):
-            values = [beside(edge, False), beside(edge, True), edge.readable, *values]
+            values = [beside(edge, False), beside(edge, True), *_if_short(edge.readable), *values]
         elif self._conditions.domains[left.input].accepts_ordinary:
             values.append(self._conditions.domains[left.input].ordinary_value)
         for value in values:

@@ -1,33 +1,35 @@
 """Recalculate a saved workbook in an engine, and hold its answers to the model's."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from tree2xl.agreement import Difference, differences, near_ties, own_answers
-from tree2xl.arrays import Floats, Ints
+from tree2xl.arrays import Flags, Floats, Ints
 from tree2xl.checking.cached import stale_scores, stale_values
-from tree2xl.checking.engines import ENGINES
-from tree2xl.checking.probes import Prober, too_close, visited
+from tree2xl.checking.engines import ENGINES, Engine
+from tree2xl.checking.probes import Prober, visited
+from tree2xl.checking.proof.workbook import Proof
 from tree2xl.checking.report import Coverage, Problem, Report
 from tree2xl.checking.sample import rows_to_recalculate, write_sample
 from tree2xl.checking.what_if import WhatIfTrial
 from tree2xl.checking.witness import Witness, cells_of
 from tree2xl.errors import counted
-from tree2xl.evaluate import Scores
 from tree2xl.explain.explainer import Explainer
+from tree2xl.explain.typical import typical_and_grid
+from tree2xl.expression.addresses import Area
 from tree2xl.ir import plain
+from tree2xl.ir.forest import Scores
 from tree2xl.progress import progress
 from tree2xl.readers.model import Model
-from tree2xl.records.build import Records
 from tree2xl.records.expected import Answers
-from tree2xl.workbook.book import first_record_columns
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.layout import SCORE, WHAT_IF, Layout
-from tree2xl.workbook.starting_point import starting_point
-from tree2xl.xlsx import open_book
+from tree2xl.workbook_format.manifest import Manifest
+from tree2xl.workbook_format.names import DATA, WHAT_IF
+from tree2xl.xlsx.reading import EVERY_ROW, SavedBook, open_book
+from tree2xl.xlsx.values import CellError
 
 MADE_UP_RECORDS = 200
 _LISTED_DIFFERENCES = 5
@@ -38,7 +40,6 @@ class Trial:
     """A workbook's sound records, where they stand, and the oracle's answers for them if there is one."""
 
     model: Model
-    layout: Layout
     explainer: Explainer
     places: Ints
     answers: Answers | None
@@ -54,6 +55,13 @@ def report_differences(report: Report, found: list[Difference], places: Ints, ou
     report.mismatched_records = sorted({*report.mismatched_records, *(int(places[each.record]) + 1 for each in found)})
 
 
+def too_close_note(places: Ints) -> str:
+    return (
+        f"{counted(len(places), 'record')} (first: {places[0] + 1}) with a value within the 15th digit of a threshold. "
+        "A spreadsheet may send it the other way; round it to 14 digits."
+    )
+
+
 def compare_with_oracle(trial: Trial, report: Report) -> None:
     """Every record, through our reading of the model. This needs no workbook."""
     if trial.answers is None or not len(trial.places):
@@ -64,44 +72,73 @@ def compare_with_oracle(trial: Trial, report: Report) -> None:
     report_differences(report, found, trial.places, "the model as read", str(report.oracle))
 
 
-def recalculate(path: Path, trial: Trial, report: Report, engine_name: str, thorough: bool, every_sheet: bool) -> None:
-    """`every_sheet` holds the cached values of all sheets to the engine's, and not only those of the results."""
-    layout, forest = trial.layout, trial.explainer.forest
-    rows = rows_to_recalculate(layout, trial.places)
-    is_whole = len(rows) == layout.plan.rows
+@dataclass(frozen=True)
+class Audited:
+    """A workbook in which the audit has found everything in its place."""
+
+    path: Path
+    book: SavedBook
+    manifest: Manifest
+    proof: Proof
+
+
+def recalculate(
+    audited: Audited, trial: Trial, report: Report, engine_name: str, thorough: bool, cached_on: Sequence[str]
+) -> None:
+    """`cached_on` are the sheets whose cached values are held to the engine's."""
+    manifest, proof, forest = audited.manifest, audited.proof, trial.explainer.forest
+    curve = manifest.what_if.curve
+    rows = rows_to_recalculate(proof, 2 + (curve.height if curve else 0), trial.places)
+    is_whole = len(rows) == proof.rows
     with tempfile.TemporaryDirectory(prefix="tree2xl-") as folder:
-        loaded = path if is_whole else Path(folder) / "sample.xlsx"
+        loaded = audited.path if is_whole else Path(folder) / "sample.xlsx"
         if not is_whole:
-            with open_book(path) as book:
-                write_sample(book, loaded, first_record_columns(layout), (rows + 2).tolist())
-        witness = Witness(ENGINES[engine_name](loaded, Path(folder)), layout)
+            write_sample(audited.book, loaded, manifest.record_columns, (rows + 2).tolist())
+        witness = Witness(ENGINES[engine_name](loaded, Path(folder)), forest.ensemble, proof, manifest.data_columns)
+        _hold_inputs_still(audited, witness.engine)
         witness.engine.calculate()
         report.engine = witness.engine.name
         chosen = np.flatnonzero(np.isin(trial.places, rows))
-        scores = trial.explainer.scores.rows(chosen)
-        _check_records(witness, trial, report, chosen, scores)
+        every = trial.explainer.scores
+        _check_records(witness, trial, report, chosen, every.rows(chosen))
 
         # Where rounding decides a class, engines may differ on it, and on every count of it.
-        every = trial.explainer.scores
-        tied = trial.places[near_ties(layout.ensemble, every.margins, forest.tolerances(every)[0])]
+        tied = trial.places[near_ties(forest.ensemble, every.margins, forest.tolerances(every)[0])]
         if report.ok:
-            sheets, totals = None if every_sheet else [SCORE, WHAT_IF], is_whole and not len(tied)
-            report.problems += stale_values(loaded, witness, sheets, np.setdiff1d(rows, tied), totals)
-        if report.ok and every_sheet and not is_whole:
-            contents = Contents(layout, trial.explainer, Records(trial.explainer.raw))
-            report.problems += stale_scores(path, contents, trial.places, np.union1d(rows, tied))
-        reached = [scores.nodes, *_check_made_up(witness, trial, report, rows[rows == np.arange(len(rows))], thorough)]
+            places, totals = np.setdiff1d(rows, tied), is_whole and not len(tied)
+            with open_book(loaded) as book:
+                columns, size = manifest.record_columns, forest.margin_size
+                report.add(stale_values(book, witness.engine, cached_on, columns, places, totals, size))
+        if report.ok and not is_whole:
+            rest = np.flatnonzero(~np.isin(trial.places, np.union1d(rows, tied)))
+            report.add(stale_scores(audited.book, proof.on_score, forest, every.rows(rest), trial.places[rest]))
+        first_rows = rows[rows == np.arange(len(rows))]
+        reached = [every.nodes[chosen], *_check_made_up(witness, audited, trial, report, first_rows, thorough)]
     _report_coverage(trial, report, np.concatenate(reached), thorough)
+
+
+def _hold_inputs_still(audited: Audited, engine: Engine) -> None:
+    """A reader's own formula in an input, such as TODAY(), counts as the value that it was saved with."""
+    places, last_row = audited.manifest.what_if, audited.proof.rows + 1
+    on_what_if = [places.record, places.varied, places.output, places.features.column_at(1)]
+    on_data = [Area(DATA, 2, column + 1, last_row - 1) for column in range(audited.manifest.data_columns)]
+    for name, areas in ((WHAT_IF, [area for area in on_what_if if area]), (DATA, on_data)):
+        with_formulas = [
+            area
+            for area in areas
+            if any(audited.book[name][area.column].runs_within(area.row, area.row + area.height - 1))
+        ]
+        if not with_formulas:
+            continue
+        sheet = audited.book.read(name, EVERY_ROW)
+        for area in with_formulas:
+            values = [sheet[area.column].value(row) for row in range(area.row, area.row + area.height)]
+            engine.type(*area[:3], [[str(value) if isinstance(value, CellError) else value] for value in values])
 
 
 def _check_records(witness: Witness, trial: Trial, report: Report, chosen: Ints, scores: Scores) -> None:
     forest, places = trial.explainer.forest, trial.places[chosen]
     report.records_recalculated = len(chosen)
-    if len(close := trial.places[too_close(forest, trial.explainer.raw)] + 1):
-        report.notes.append(
-            f"{counted(len(close), 'record')} (first: {close[0]}) with a value within the 15th digit of a threshold. "
-            "A spreadsheet may send it the other way; round it to 14 digits."
-        )
     if not len(chosen):
         return
     found, own = witness.answers(places), own_answers(forest, scores)
@@ -115,17 +152,21 @@ def _check_records(witness: Witness, trial: Trial, report: Report, chosen: Ints,
 
 def _prober(trial: Trial) -> Prober:
     explainer = trial.explainer
-    ordinary = explainer.raw if len(explainer.raw) else starting_point(explainer, 0).raw[:1]
+    ordinary = explainer.raw
+    if not len(ordinary):
+        ordinary = np.array([[typical_and_grid(explainer, index, 0)[0] for index in range(len(explainer.names))]])
     return Prober(explainer.forest, explainer.conditions, ordinary)
 
 
-def _check_made_up(witness: Witness, trial: Trial, report: Report, rows: Ints, thorough: bool) -> list[Ints]:
+def _check_made_up(
+    witness: Witness, audited: Audited, trial: Trial, report: Report, rows: Ints, thorough: bool
+) -> list[Ints]:
     """Type made-up records over the engine's copy of Data, a batch at a time. Returns the leaves that they reach."""
     forest, model = trial.explainer.forest, trial.model
     probes = _prober(trial).all() if thorough else _prober(trial).some(min(MADE_UP_RECORDS, 2 * len(rows)))
     if not len(probes):
         return []
-    what_if = WhatIfTrial(witness.engine, trial.layout, probes[-1], trial.explainer)
+    what_if = WhatIfTrial(witness.engine, audited.manifest, probes[-1], trial.explainer, audited.proof.missing_word)
     reached = []
     for start in progress(range(0, len(probes), len(rows)), "Recalculating made-up records"):
         raw = probes[start : start + len(rows)]
@@ -146,7 +187,7 @@ def _check_made_up(witness: Witness, trial: Trial, report: Report, rows: Ints, t
 
 
 def _made_up_problem(trial: Trial, difference: Difference, raw: Floats, oracle: str | None) -> Problem:
-    ensemble = trial.layout.ensemble
+    ensemble = trial.explainer.ensemble
     (cells,) = cells_of(ensemble, raw[None])
     values = ", ".join(
         f"{source.name}={'blank' if cell is None else plain(cell)}" for source, cell in zip(ensemble.inputs[:30], cells)
@@ -163,10 +204,10 @@ def _report_coverage(trial: Trial, report: Report, nodes: Ints, thorough: bool) 
     seen = visited(forest, nodes)
     # Finding the unreachable nodes takes a pass over every path, which only a thorough check is worth.
     reachable = seen | _prober(trial).reachable if thorough else np.ones(len(seen), dtype=bool)
-    report.coverage = Coverage(
-        *(
-            int(np.count_nonzero(flags & kind))
-            for kind in (forest.is_leaf, forest.depth > 0)
-            for flags in (seen, reachable)
-        )
-    )
+
+    def counted_among(nodes: Flags) -> Coverage:
+        kinds = forest.is_leaf, forest.depth > 0
+        return Coverage(*(int(np.count_nonzero(flags & kind)) for kind in kinds for flags in (nodes, reachable)))
+
+    # Only a workbook that the proof has passed whole is recalculated.
+    report.coverage, report.reached = counted_among(reachable), counted_among(seen)

@@ -2,10 +2,12 @@
 
 import html
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from tree2xl.errors import counted
+from tree2xl.expression.addresses import Area
 
 _SHOWN_PROBLEMS = 12
 _SHOWN_RECORDS = 100
@@ -20,11 +22,33 @@ class Problem:
     """Counted from 1, as in the workbook."""
     tree: int | None = None
 
+    @classmethod
+    def at(cls, cell: Area, fault: str, record: int | None = None) -> "Problem":
+        return cls(f"{cell.sheet}!{cell.local} {fault}", cell.sheet, cell.local, record)
+
+    @classmethod
+    def missing_sheet(cls, name: str) -> "Problem":
+        return cls(f"The sheet {name} is missing or was renamed.", name)
+
+
+@dataclass
+class Proved:
+    """What the proof has held to the model."""
+
+    rows: int = 0
+    leaves: int = 0
+    thresholds: int = 0
+    cells: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"the formulas of What-if and of all {counted(self.rows, 'row')} of Score, with "
+            f"{counted(self.leaves, 'leaf', 'leaves')} and {counted(self.thresholds, 'threshold')}"
+        )
+
 
 @dataclass
 class Coverage:
-    """What the recalculated records, supplied and made up, have reached."""
-
     leaves: int = 0
     reachable_leaves: int = 0
     branches: int = 0
@@ -57,7 +81,13 @@ class Report:
     made_up_records: int = 0
     cells_audited: int = 0
     largest_difference: float | None = None
+    proved: Proved = field(default_factory=Proved)
+    cells_sealed: int = 0
+    seal: str | None = None
     coverage: Coverage = field(default_factory=Coverage)
+    """By the proof or by recalculation."""
+    reached: Coverage = field(default_factory=Coverage)
+    """By the recalculated records alone, supplied and made up."""
     problems: list[Problem] = field(default_factory=list)
     mismatched_records: list[int] = field(default_factory=list)
     likely_cause: str = ""
@@ -66,6 +96,14 @@ class Report:
     assumptions: list[str] = field(default_factory=list)
     """What was taken for granted, because neither the model nor an option said."""
     notes: list[str] = field(default_factory=list)
+
+    def add(self, problems: Iterable[Problem]) -> None:
+        """One for each cell: the proof and the seal often find the same."""
+        known = {(each.sheet, each.cell or each.message) for each in self.problems}
+        for problem in problems:
+            if (place := (problem.sheet, problem.cell or problem.message)) not in known:
+                known.add(place)
+                self.problems.append(problem)
 
     @property
     def ok(self) -> bool:
@@ -94,10 +132,14 @@ class Report:
         lines = [("Model", self.model), ("Workbook", f"{counted(self.records, 'record')}, {self.layout} layout{size}")]
         if self.records_compared:
             lines.append(("Compared", f"{counted(self.records_compared, 'record')} with {self.oracle}"))
-        if self.cells_audited:
-            lines.append(("Audited", f"{counted(self.cells_audited, 'cell')} against the model"))
+        if self.ok and self.proved.cells:
+            lines.append(("Proved", str(self.proved)))
+        if self.ok and self.seal:
+            lines.append(
+                ("Sealed", f"{counted(self.cells_sealed, 'cell')}, as {self.seal}" if self.cells_sealed else self.seal)
+            )
         if self.engine:
-            lines += [("Recalculated", self._recalculated()), ("Coverage", str(self.coverage))]
+            lines += [("Recalculated", self._recalculated()), ("", f"These reach {self.reached}")]
         lines += [("Not checked", self.unchecked if self.ok else ""), ("Missing", self.lacking)]
         lines += [("Problem", problem.message) for problem in self.problems[:_SHOWN_PROBLEMS]]
         if len(self.problems) > _SHOWN_PROBLEMS:
@@ -120,10 +162,10 @@ class Report:
 
     def _headline(self) -> str:
         against = f" against {self.oracle}" if self.verified else ""
-        return f"{'Wrote ' * self.written}{self.path}: {self.status}{against}"
+        return f"{'Wrote ' if self.written else ''}{self.path}: {self.status}{against}"
 
     def __str__(self) -> str:
-        return "\n".join([self._headline(), *(f"  {title + ':':<14}{text}" for title, text in self._lines())])
+        return "\n".join([self._headline(), *(f"  {title and title + ':':<14}{text}" for title, text in self._lines())])
 
     __repr__ = __str__
 

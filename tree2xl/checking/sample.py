@@ -10,27 +10,24 @@ from typing import IO
 import numpy as np
 
 from tree2xl.arrays import Ints
-from tree2xl.workbook.addresses import letters
-from tree2xl.workbook.layout import Layout
-from tree2xl.workbook.sizing import row_effort
-from tree2xl.xlsx import SavedBook
+from tree2xl.checking.proof.workbook import Proof
+from tree2xl.expression.addresses import letters
+from tree2xl.xlsx.reading import SavedBook
 
 TESTS_RECALCULATED = 2_000_000
 """Rows, with those of What-if, times the tests in one row's formulas. Up to this, every row is recalculated."""
-_TESTS_IN_A_STEP = 8
+_TESTS_IN_A_CELL = 2
 _FEWEST_ROWS = 16
 _ROW_START = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>')
 
 
-def rows_to_recalculate(layout: Layout, used: Ints, seed: int = 0) -> Ints:
+def rows_to_recalculate(proof: Proof, what_if_rows: int, used: Ints, seed: int = 0) -> Ints:
     """Places among the rows: all; or the first ones, the last, one spare, and a seeded sample of those in use.
 
     Made-up records are typed into the first ones, since each separate entry costs an engine much time.
     """
-    rows, ensemble = layout.plan.rows, layout.ensemble
-    tests, steps = row_effort(ensemble)
-    effort = tests + _TESTS_IN_A_STEP * (steps + len(ensemble.trees) * ensemble.leaf_width // 4) + len(layout.prepared)
-    affordable = max(_FEWEST_ROWS, TESTS_RECALCULATED // effort - layout.what_if.rows)
+    rows, effort = proof.rows, proof.tests + _TESTS_IN_A_CELL * proof.cells_in_a_row
+    affordable = max(_FEWEST_ROWS, TESTS_RECALCULATED // effort - what_if_rows)
     if rows <= affordable:
         return np.arange(rows)
     spare = np.setdiff1d(np.arange(rows), used)
@@ -43,7 +40,9 @@ def rows_to_recalculate(layout: Layout, used: Ints, seed: int = 0) -> Ints:
 
 def write_sample(book: SavedBook, target: Path, first_columns: Mapping[str, int], rows: Collection[int]) -> None:
     """On each sheet in `first_columns`, cut all rows but the header and `rows` short at that column."""
-    cuts = {book.parts[sheet]: letters(column).encode() for sheet, column in first_columns.items()}
+    cuts = {
+        book.parts[sheet]: letters(column).encode() for sheet, column in first_columns.items() if sheet in book.parts
+    }
     kept = {1, *rows}
     with zipfile.ZipFile(target, "w") as copy:
         for name in book.archive.namelist():

@@ -1,6 +1,8 @@
 """Type a record into What-if, and hold what it shows to the model."""
 
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,91 +11,107 @@ from tree2xl.arrays import Floats
 from tree2xl.checking.engines import Engine
 from tree2xl.checking.probes import too_close
 from tree2xl.checking.report import Problem
-from tree2xl.checking.witness import answers_in, as_numbers, cells_of, raw_of
+from tree2xl.checking.witness import as_numbers, cells_of, class_place, raw_of
 from tree2xl.explain.explainer import Explainer
+from tree2xl.expression.addresses import Area
+from tree2xl.expression.links import ClassLabel
+from tree2xl.ir.results import shown_results
 from tree2xl.readers.model import Model
-from tree2xl.workbook.addresses import Area
-from tree2xl.workbook.layout import WHAT_IF, WHAT_IF_ROW, WHAT_IF_WORKINGS, Layout
-from tree2xl.workbook.sheets.reasons import SHOWN_DIGITS, ReasonCells
+from tree2xl.workbook_format.manifest import CONTRIBUTION_DIGITS, Manifest
+from tree2xl.workbook_format.names import WHAT_IF
 
 _SHAP_ROUNDING = 20
 """Libraries sum SHAP values over every node rather than one leaf of each tree, so theirs round more than a margin."""
 
 
 class WhatIfTrial:
-    """Overrides every feature, varies the one at the first tree's root, and explains the last output."""
+    """Overrides every feature, varies the one at the first tree's root, and explains the last margin."""
 
-    def __init__(self, engine: Engine, layout: Layout, record: Floats, explainer: Explainer) -> None:
-        self._engine, self._layout, self._record, self._explainer = engine, layout, record, explainer
-        self._output = layout.ensemble.outputs - 1
-        cells, ensemble = layout.what_if, layout.ensemble
+    def __init__(
+        self, engine: Engine, manifest: Manifest, record: Floats, explainer: Explainer, missing_word: str
+    ) -> None:
+        self._engine, self._places, self._record, self._explainer = engine, manifest.what_if, record, explainer
+        ensemble, places = explainer.ensemble, manifest.what_if
+        self._has_own_cover = manifest.has_cover and ensemble.has_cover
+        self._margin, self._varied = ensemble.margin_count - 1, max(0, int(explainer.forest.input[0]))
         (typed,) = cells_of(ensemble, record[None])
-        engine.type(*cells.overrides[:3], [[layout.constants.missing_word if cell is None else cell] for cell in typed])
-        engine.type(*cells.record[:3], [[None]])
-        if cells.points:
-            engine.type(*cells.varied[:3], [[ensemble.inputs[max(0, explainer.forest.input[0])].name]])
-        if ensemble.outputs > 1:
-            engine.type(*cells.output[:3], [[ensemble.output_names[self._output]]])
+        engine.type(*places.features.column_at(1)[:3], [[missing_word if cell is None else cell] for cell in typed])
+        engine.type(*places.record[:3], [[None]])
+        if places.varied:
+            engine.type(*places.varied[:3], [[ensemble.inputs[self._varied].name]])
+        if places.output:
+            engine.type(*places.output[:3], [[ensemble.margin_names[self._margin]]])
 
     def _numbers(self, area: Area) -> Floats:
         return as_numbers(self._engine.read(*area))[:, 0]
 
     def problems(self, model: Model) -> Iterator[Problem]:
         """Call after the engine has calculated."""
-        cells, ensemble, forest = self._layout.what_if, self._layout.ensemble, self._explainer.forest
-        grid = self._engine.read(WHAT_IF_WORKINGS, WHAT_IF_ROW, 1, cells.rows, cells.score.sums.stop)
-        del grid[1]  # The starting record is not under test.
-        raw = np.tile(self._record, (len(grid), 1))
-        varied = max(0, int(forest.input[0]))
-        raw[1:, varied] = raw_of(ensemble, [[row[cells.point - 1]] * raw.shape[1] for row in grid[1:]])[:, varied]
-        sound = ~np.asarray(forest.refused(raw).any(axis=1))
-        sound[sound] = ~too_close(forest, raw[sound])
-        raw, grid = raw[sound], [row for row, is_sound in zip(grid, sound) if is_sound]
-
-        scores = forest.score(raw)
-        wanted = model.answers(raw) if model.native else own_answers(forest, scores)
-        leaves = as_numbers(grid)[
-            :, [first + own.width - 2 for first, own in zip(cells.first_columns, self._layout.trees)]
-        ]
-        leaves[0] = self._numbers(cells.trees.column_at(1))[1:]
-        for difference in differences(forest, scores, answers_in(ensemble, cells.score, grid, leaves), wanted)[:1]:
-            where = "a point of its curve" if difference.record else "a typed record"
-            message = (
-                f"{WHAT_IF}, for {where}: {difference.what} is {difference.found}, but should be {difference.wanted}."
-            )
-            yield Problem(message, WHAT_IF, tree=difference.tree)
-
-        margin, tolerance = scores.margins[0, self._output], forest.tolerances(scores)[0][0, self._output]
-        largest = max(np.abs(forest.values).max(), *map(abs, ensemble.base)) or 1
-        tolerance += largest * len(ensemble.inputs) * 10.0 ** (1 - SHOWN_DIGITS) / 2
-        totals = {"the running sum": self._numbers(cells.trees.column_at(3))[-1]}
-        if self._layout.plan.contributions:
-            found = self._numbers(cells.contributions)
-            base = self._numbers(ReasonCells(len(found), ensemble.outputs).base)[0]
-            totals["the base value plus the contributions"] = base + found.sum()
-            expected = self._contributions(model)
-            if expected is not None:
-                allowed = _SHAP_ROUNDING * (tolerance + ensemble.sum_epsilon * np.abs(expected).max())
-                for index in np.flatnonzero(~(np.abs(found - expected) <= allowed))[:1]:
-                    yield Problem(
-                        (
-                            f"{WHAT_IF}: the contribution of {ensemble.inputs[index].name!r} is "
-                            f"{found[index]:.9g}, but should be {expected[index]:.9g}."
-                        ),
-                        WHAT_IF,
-                        cells.contributions.cell(int(index)).local,
-                    )
+        yield from self._result_problems(model)
+        forest, ensemble, places = self._explainer.forest, self._explainer.ensemble, self._places
+        scores = forest.score(self._record[None])
+        margin, tolerance = scores.margins[0, self._margin], forest.tolerances(scores)[0][0, self._margin]
+        tolerance += forest.margin_size * len(ensemble.inputs) * 10.0 ** (1 - CONTRIBUTION_DIGITS) / 2
+        totals = {"the running sum": self._numbers(places.trees.cell(len(ensemble.trees), 3))[0]}
+        if places.contributions:
+            area = places.features.column_at(4)._replace(height=len(ensemble.inputs) + 1)
+            *found, base = self._numbers(area)
+            totals["the base value plus the contributions"] = base + sum(found)
+            if (expected := self._contributions(model)) is not None:
+                allowed = _SHAP_ROUNDING * (tolerance + ensemble.rounding.of_sums * np.abs(expected).max())
+                is_wrong = ~(np.abs(found - expected) <= allowed)
+                if is_wrong.any():
+                    index = int(is_wrong.argmax())
+                    fault = f"shows {found[index]:.9g}, but should show {expected[index]:.9g}."
+                    yield Problem.at(area.cell(index), fault)
         for what, total in totals.items():
             if not abs(total - margin) <= tolerance:
                 yield Problem(f"{WHAT_IF}: {what} is {total:.9g}, but the margin is {margin:.9g}.", WHAT_IF)
 
+    def _curve(self) -> tuple[Floats, Floats]:
+        """The records at those of its points that the model takes, and the output shown for each."""
+        forest, curve = self._explainer.forest, self._places.curve
+        shown = (
+            [row for row in self._engine.read(*curve._replace(width=3)) if row[1] not in ("", None)] if curve else []
+        )
+        raw = np.tile(self._record, (len(shown), 1))
+        raw[:, self._varied] = raw_of(forest.ensemble, [[row[0]] * len(self._record) for row in shown])[:, self._varied]
+        is_sound = ~np.asarray(forest.refused(raw).any(axis=1))
+        is_sound[is_sound] = ~too_close(forest, raw[is_sound])
+        return raw[is_sound], as_numbers([row[2:] for row in shown]).reshape(-1)[is_sound]
+
+    def _result_problems(self, model: Model) -> Iterator[Problem]:
+        forest, ensemble, places = self._explainer.forest, self._explainer.ensemble, self._places
+        on_curve, curve_outputs = self._curve()
+        raw = np.vstack([self._record, on_curve])
+        scores = forest.score(raw)
+        # Whatever the sheet shows takes the place of our own answer.
+        outputs, margins, leaves = scores.outputs.copy(), scores.margins.copy(), forest.ids[scores.nodes].astype(float)
+        classes = None if scores.classes is None else scores.classes.copy()
+        outputs[1:, self._margin if ensemble.output_count == ensemble.margin_count else 0] = curve_outputs
+        leaves[0] = self._numbers(Area(WHAT_IF, places.trees.row + 1, places.trees.column + 1, len(ensemble.trees)))
+        results = shown_results(ensemble)
+        *cells, (margin,) = self._engine.read(*places.results.column_at(1)._replace(height=max(1, len(results)) + 1))
+        margins[0, self._margin] = margin if isinstance(margin, int | float) else math.nan
+        for (_, expression), cell in zip(results, cells):
+            if isinstance(expression, ClassLabel) and ensemble.classes and classes is not None:
+                classes[0] = class_place(ensemble.classes, cell)[0]
+            elif expression in ensemble.outputs:
+                outputs[0, ensemble.outputs.index(expression)] = as_numbers([cell])[0, 0]
+        own = own_answers(forest, scores)
+        found = replace(own, outputs=outputs, margins=margins, leaves=leaves, classes=classes)
+        if wrong := differences(forest, scores, found, model.answers(raw) if model.native else own):
+            first = wrong[0]
+            where = "a point of its curve" if first.record else "a typed record"
+            message = f"{WHAT_IF}, for {where}: {first.what} is {first.found}, but should be {first.wanted}."
+            yield Problem(message, WHAT_IF, tree=first.tree)
+
     def _contributions(self, model: Model) -> Floats | None:
         """The library's if it has them. None if they rest on cover counted from records that may since have changed."""
-        plan, raw = self._layout.plan, self._record[None]
-        if not (plan.has_cover and self._layout.ensemble.has_cover):
+        if not self._has_own_cover:
             return None
-        shap = self._explainer.tree_shap
-        if plan.contributions == "path":
-            return shap.path_contributions(raw)[0, :, self._output]
+        shap, raw = self._explainer.tree_shap, self._record[None]
+        if self._places.contributions == "path":
+            return shap.path_contributions(raw)[0, :, self._margin]
         native = model.contributions(raw)
-        return (shap.values(raw) if native is None else native)[0, :, self._output]
+        return (shap.values(raw) if native is None else native)[0, :, self._margin]

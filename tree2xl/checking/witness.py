@@ -1,21 +1,26 @@
 """Read a recalculated workbook's records and answers through an engine, and type new ones into it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from tree2xl.arrays import Floats, Ints
 from tree2xl.checking.engines import Engine, Grid
-from tree2xl.ir import Ensemble, Label, plain
+from tree2xl.checking.proof.cells import Column
+from tree2xl.checking.proof.scoring import LeafSum, Meaning
+from tree2xl.checking.proof.workbook import Proof
+from tree2xl.expression.operators import REFUSED, UNKNOWN
+from tree2xl.ir import Classes, Ensemble, Label, margin_variables, plain
+from tree2xl.ir.results import class_label
 from tree2xl.limits import MAGNITUDE
 from tree2xl.records.build import Records
 from tree2xl.records.expected import Answers
 from tree2xl.records.targets import class_key
-from tree2xl.steps import REFUSED, UNKNOWN
-from tree2xl.workbook.layout import DATA, SCORE, Layout
-from tree2xl.workbook.results import ResultColumns
-from tree2xl.xlsx import Value
+from tree2xl.workbook_format.names import DATA, SCORE
+from tree2xl.xlsx.values import Value
 
 
 def as_numbers(grid: Grid) -> Floats:
@@ -54,54 +59,59 @@ def stretches(places: Ints) -> Iterator[tuple[int, int]]:
         yield int(places[start]), stop - start
 
 
-def answers_in(ensemble: Ensemble, columns: ResultColumns, grid: Grid, leaves: Floats) -> Answers:
-    """From whole rows of results, from the sheet's first column on."""
-    numbers = as_numbers([row[: columns.sums.stop] for row in grid]).reshape(len(grid), -1)
-    shown = columns.outputs if columns.predicts_class or ensemble.lacking else columns.predictions
-    classes = None
-    if ensemble.classes and columns.label:
-        places = {class_key(label): place for place, label in enumerate(ensemble.classes.labels)}
-        places |= {label: place for place, label in enumerate(ensemble.classes.labels) if isinstance(label, str)}
-        cells = (row[columns.label - 1] for row in grid)
-        classes = np.array(
-            [
-                places.get(cell if isinstance(cell, str) else class_key(cell), -1)
-                if isinstance(cell, str | int | float)
-                else -1
-                for cell in cells
-            ]
-        )
-    outputs, margins = (numbers[:, np.array(each) - 1] for each in (shown, columns.margins))
-    return Answers(outputs, margins, leaves, classes)  # type: ignore[arg-type]
+def class_place(classes: Classes, cells: Sequence[Value]) -> Ints:
+    """Each cell's place among the labels, or -1."""
+    places = {class_key(label): place for place, label in enumerate(classes.labels)}
+    places |= {label: place for place, label in enumerate(classes.labels) if isinstance(label, str)}
+    keys = (
+        cell if isinstance(cell, str) else class_key(cell) if isinstance(cell, int | float) else "" for cell in cells
+    )
+    return np.array([places.get(key, -1) for key in keys], dtype=int)
 
 
 class Witness:
-    """Rows go by their place among the records, from 0."""
+    """Rows go by their place among the records, from 0. The proof has shown which column is which."""
 
-    def __init__(self, engine: Engine, layout: Layout) -> None:
-        self.engine, self.layout = engine, layout
+    def __init__(self, engine: Engine, ensemble: Ensemble, proof: Proof, data_columns: int) -> None:
+        self.engine, self._ensemble, self._proof, self._data_columns = engine, ensemble, proof, data_columns
 
-    def rows(self, sheet: str, column: int, width: int, places: Ints) -> Grid:
-        return [
-            row
-            for first, count in stretches(places)
-            for row in self.engine.read(sheet, first + 2, column, count, width)
-        ]
+    def _read(self, columns: Sequence[Column], places: Ints) -> Grid:
+        """The cells of these columns, in their order, with one read for each sheet and stretch of rows."""
+        by_sheet: dict[str, list[int]] = defaultdict(list)
+        for column in columns:
+            by_sheet[column.sheet].append(column.number)
+        grids = {
+            sheet: [
+                row
+                for first, count in stretches(places)
+                for row in self.engine.read(sheet, first + 2, min(numbers), count, max(numbers) - min(numbers) + 1)
+            ]
+            for sheet, numbers in by_sheet.items()
+        }
+        starts = {sheet: min(numbers) for sheet, numbers in by_sheet.items()}
+        return [[grids[sheet][row][number - starts[sheet]] for sheet, number in columns] for row in range(len(places))]
 
     def answers(self, places: Ints) -> Answers:
-        layout = self.layout
-        if layout.is_compact:
-            first, last = layout.trees[0].first_column, layout.trees[-1].leaf_column
-            walks = as_numbers(self.rows(layout.calculation, first, last - first + 1, places))
-            leaves = walks[:, [cells.leaf_column - first for cells in layout.trees]]
-        else:
-            leaves = np.hstack(
-                [as_numbers(self.rows(cells.sheet, cells.leaf_column, 1, places)) for cells in layout.trees]
-            )
-        return answers_in(layout.ensemble, layout.score, self.rows(SCORE, 1, layout.score.sums.stop, places), leaves)
+        ensemble, count = self._ensemble, self._ensemble.margin_count
+        # Of two columns with one meaning, the leftmost is the one that people read.
+        on_score = {
+            meaning: Column(SCORE, number) for number, meaning in sorted(self._proof.on_score.items(), reverse=True)
+        }
+
+        def numbers(meanings: Sequence[Meaning]) -> Floats | None:
+            if not all(meaning in on_score for meaning in meanings):
+                return None
+            return as_numbers(self._read([on_score[meaning] for meaning in meanings], places))
+
+        margins = numbers(margin_variables(count) if ensemble.has_prediction else [*map(LeafSum, range(count))])
+        label, classes = class_label(ensemble), None
+        if ensemble.classes and label:
+            classes = class_place(ensemble.classes, [cell for (cell,) in self._read([on_score[label]], places)])
+        leaves: Any = as_numbers(self._read(self._proof.leaf_columns, places))
+        return Answers(numbers(ensemble.outputs) if ensemble.has_prediction else margins, margins, leaves, classes)
 
     def type_records(self, raw: Floats) -> None:
         """Over the first rows. Their numbers keep a record with nothing in it in use."""
-        cells = cells_of(self.layout.ensemble, raw)
-        gap = [None] * (self.layout.number_column - 1 - raw.shape[1])
-        self.engine.type(DATA, 2, 1, [[*row, *gap, float(number)] for number, row in enumerate(cells, 1)])
+        gap = [None] * (self._data_columns - 1 - raw.shape[1])
+        rows = cells_of(self._ensemble, raw)
+        self.engine.type(DATA, 2, 1, [[*row, *gap, float(number)] for number, row in enumerate(rows, 1)])

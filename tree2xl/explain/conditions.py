@@ -9,21 +9,9 @@ import numpy as np
 from tree2xl.arrays import Flags, Floats
 from tree2xl.explain.domains import BLANK_BIT, HIGHEST, LOWEST, Condition, Domain, Edge, Special
 from tree2xl.explain.wording import in_words
+from tree2xl.expression.evaluation import applied, last_raw_at_most, refusing_parts, rescalings
+from tree2xl.expression.operators import Variable
 from tree2xl.ir import BEYOND_ANY_INPUT, SINGLE_EPSILON, Bound, Ensemble, Feature, Input, Split, Tree, plain
-from tree2xl.steps import (
-    Equals,
-    IsMissing,
-    Log,
-    Recode,
-    Replace,
-    Rescaling,
-    WholeCode,
-    apply_steps,
-    last_raw_at_most,
-    up_to_last_refusal,
-)
-
-_LOSES_ORDER = Recode | Equals | IsMissing | WholeCode
 
 
 def shortest_between(low: float, high: float) -> float:
@@ -38,29 +26,19 @@ def _bits(flags: Flags) -> int:
 
 
 def _keeps_order(feature: Feature, source: Input) -> bool:
-    return not source.labels and not any(isinstance(step, _LOSES_ORDER) for step in feature.steps)
+    return not source.labels and feature.keeps_order
 
 
 def _special_ranges(feature: Feature, codes: set[int]) -> Iterator[tuple[float, float]]:
     for place, step in enumerate(feature.steps):
-        ranges = []
-        if isinstance(step, Replace):
-            ranges = [(step.low, step.high)]
-        elif isinstance(step, Log):
-            ranges = [(-BEYOND_ANY_INPUT, math.nextafter(-step.plus_one, -math.inf)), (-step.plus_one,) * 2]
-        elif isinstance(step, Recode):
-            ranges = [(key, key) for key in step.keys]
-        elif isinstance(step, WholeCode):
-            lowest = 0.0 if step.downwards else math.nextafter(-1, 0)
-            ranges = [(code or lowest, math.nextafter(code + 1, 0)) for code in sorted(codes)]
-        if ranges:
+        if ranges := step.special_ranges(codes):
             lows, highs = np.array(ranges, dtype=float).T
             before = feature.steps[:place]
             lows = np.nextafter(last_raw_at_most(before, np.nextafter(lows, -np.inf)), np.inf)
             yield from (
                 (low, high) for low, high in zip(lows.tolist(), last_raw_at_most(before, highs).tolist()) if low <= high
             )
-        if isinstance(step, _LOSES_ORDER):
+        if not step.order.keeps_order:
             return
 
 
@@ -73,14 +51,25 @@ def _special(low: float, high: float) -> Special:
     return Special(low, high, value, plain(value))
 
 
+def _subjects(ensemble: Ensemble) -> tuple[list[Input], list[Feature]]:
+    """What conditions are about, and the features in those terms. One that follows no input stands for itself."""
+    subjects, features = list(ensemble.inputs), []
+    for feature in ensemble.features:
+        if feature.follows_its_input:
+            features.append(feature)
+        else:
+            features.append(Feature(feature.name, Variable(len(subjects))))
+            subjects.append(Input(feature.name))
+    return subjects, features
+
+
 class Conditions:
     def __init__(self, ensemble: Ensemble) -> None:
-        self._ensemble = ensemble
+        self._to_float32 = ensemble.rounding.to_float32
+        subjects, self._features = _subjects(ensemble)
         bounds: dict[int, set[Bound]] = defaultdict(set)
         codes: dict[int, set[int]] = defaultdict(set)
-        rescaled = {
-            index for index, each in enumerate(ensemble.features) if any(isinstance(s, Rescaling) for s in each.steps)
-        }
+        rescaled = {index for index, feature in enumerate(self._features) if rescalings(feature.steps)}
         for tree in ensemble.trees:
             for split in tree.splits:
                 if not isinstance(split.test, Bound):
@@ -88,11 +77,12 @@ class Conditions:
                 elif split.feature in rescaled:
                     bounds[split.feature].add(split.test)
         by_input = defaultdict(list)
-        for index, feature in enumerate(ensemble.features):
+        for index, feature in enumerate(self._features):
             by_input[feature.input].append((feature, codes.get(index, set())))
         if ensemble.offset:
             by_input[ensemble.offset.input].append((ensemble.offset, set()))
-        self.domains = [self._domain(source, by_input[index]) for index, source in enumerate(ensemble.inputs)]
+        self.domains = [self._domain(source, by_input[index]) for index, source in enumerate(subjects)]
+        """For each raw input, and then for each feature that conditions cannot restate on one."""
         self._raw_edges = {
             (index, bound): edge for index, each in bounds.items() for bound, edge in self._unscaled(index, list(each))
         }
@@ -100,7 +90,7 @@ class Conditions:
             not feature.steps
             and len(self.domains[feature.input].specials) == 1
             and self.domains[feature.input].accepted
-            for feature in ensemble.features
+            for feature in self._features
         ]
         self._values: dict[int, Floats] = {}
         self._words: dict[Condition, str] = {}
@@ -122,18 +112,20 @@ class Conditions:
         domain = Domain(source, specials, is_ordered)
         tried = np.array([special.value for special in specials] + [domain.ordinary_value])
         refused = np.zeros(len(tried), dtype=bool)
-        for steps in {up_to_last_refusal(feature.steps) for feature, _ in features}:
-            refused |= np.isinf(apply_steps(steps, tried))
+        for part in {part for feature, _ in features for part in refusing_parts(feature.expression)}:
+            refused |= np.isinf(applied(part, tried))
         domain.accepted, domain.accepts_ordinary = _bits(~refused[:-1]), not refused[-1]
         return domain
 
     def _unscaled(self, index: int, bounds: list[Bound]) -> Iterator[tuple[Bound, Edge]]:
         """Bounds on a rescaled feature in raw units, each read as the shortest number within rounding of it."""
-        steps = self._ensemble.features[index].steps
+        steps = self._features[index].steps
         cuts = np.array([bound.last_left for bound in bounds])
-        rounding = (2 * SINGLE_EPSILON if self._ensemble.single_precision else 1e-14) * np.maximum(np.abs(cuts), 0.5)
+        rounding = (2 * SINGLE_EPSILON if self._to_float32 else 1e-14) * np.maximum(np.abs(cuts), 0.5)
         exact, lows, highs = (last_raw_at_most(steps, cuts + shift).tolist() for shift in (0, -rounding, rounding))
         for bound, cut, low, high in zip(bounds, exact, lows, highs):
+            # After a step such as a floor, the short number is the first that is past the cut.
+            high = math.nextafter(high, math.inf)
             readable = shortest_between(low, high) if max(-low, high) < BEYOND_ANY_INPUT else cut
             yield (
                 bound,
@@ -142,14 +134,14 @@ class Conditions:
 
     def of_split(self, split: Split) -> tuple[Condition, Condition]:
         """The conditions for going left and for going right."""
-        feature, test = self._ensemble.features[split.feature], split.test
+        feature, test = self._features[split.feature], split.test
         index, domain = feature.input, self.domains[feature.input]
         if self._is_plain[split.feature] and isinstance(test, Bound):
             left, keeps_order = int(split.missing_left), True
         else:
             if split.feature not in self._values:
                 tried = [special.value for special in domain.specials] + [domain.ordinary_value]
-                self._values[split.feature] = apply_steps(feature.steps, np.array(tried))
+                self._values[split.feature] = applied(feature.expression, np.array(tried))
             values = self._values[split.feature]
             goes_left = values <= test.last_left if isinstance(test, Bound) else np.isin(values, list(test))
             goes_left |= np.isnan(values) & split.missing_left
@@ -199,5 +191,5 @@ class Conditions:
 def _ordered_length(feature: Feature) -> int:
     """How many steps it takes to lose the raw order. One-hot columns of one input share these."""
     return next(
-        (place + 1 for place, step in enumerate(feature.steps) if isinstance(step, _LOSES_ORDER)), len(feature.steps)
+        (place + 1 for place, step in enumerate(feature.steps) if not step.order.keeps_order), len(feature.steps)
     )

@@ -8,10 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from tree2xl.arrays import Floats, Ints
-from tree2xl.evaluate import Forest, blocks
 from tree2xl.explain.domains import Domain
-from tree2xl.links import apply_links
-from tree2xl.steps import apply_steps
+from tree2xl.expression.evaluation import applied
+from tree2xl.ir.forest import Forest, blocks
 
 GRID_RESOLUTION = 100
 PERCENTILES = (0.05, 0.95)
@@ -84,7 +83,7 @@ class Variations:
 
     def _sums(self, records: Ints, leaves: Ints) -> Floats:
         forest, shape = self.forest, self.scores.leaf_sums.shape
-        cells = records * shape[1] + forest.first_output[forest.tree[leaves]]
+        cells = records * shape[1] + forest.first_margin[forest.tree[leaves]]
         sums = np.zeros(shape[0] * shape[1])
         for value, values in enumerate(forest.values.T):
             sums += np.bincount(cells + value, values[leaves], len(sums))
@@ -100,7 +99,7 @@ class Variations:
             prepared[:, columns] = self.prepared[:, columns][order]
             sums = kept + self._sums(records, forest.descend(prepared, records, restarts))
             moved = offsets[order] if ensemble.offset and ensemble.offset.input == index else offsets
-            results.append(apply_links(ensemble.links, ensemble.base + moved[:, None] + sums / ensemble.divisor))
+            results.append(ensemble.outputs_from(ensemble.base + moved[:, None] + sums / ensemble.divisor))
         return results
 
     def curves(self, inputs: Sequence[int], points: Floats) -> Floats:
@@ -109,7 +108,7 @@ class Variations:
         records, restarts, kept = self._restarts(inputs)
         records, leaves = self._reachable(inputs, records, restarts)
         distinct, places = np.unique(leaves, return_inverse=True)
-        rows = records * ensemble.outputs + forest.first_output[forest.tree[leaves]]
+        rows = records * ensemble.margin_count + forest.first_margin[forest.tree[leaves]]
         reach = sparse.csr_array(
             (
                 forest.values[leaves].ravel(),
@@ -127,7 +126,7 @@ class Variations:
         if ensemble.offset:
             is_varied = ensemble.offset.input in inputs
             margins += forest.offsets(varied)[None, :, None] if is_varied else forest.offsets(self.raw)[:, None, None]
-        return apply_links(ensemble.links, margins)
+        return ensemble.outputs_from(margins)
 
     def _reachable(self, inputs: Sequence[int], records: Ints, nodes: Ints) -> tuple[Ints, Ints]:
         """Every leaf that each record could reach: it follows its own values, but both ways on `inputs`."""
@@ -151,7 +150,7 @@ class Variations:
         prepared = np.zeros((len(features), len(varied)))
         for column, feature in enumerate(features):
             if feature.input in inputs:
-                prepared[column] = apply_steps(feature.steps, varied[:, feature.input])
+                prepared[column] = applied(feature.expression, varied[:, feature.input])
         admitted = np.ones((len(forest.ids), len(varied)), dtype=bool)
         for splits in forest.levels:
             admitted[forest.children[splits]] = admitted[splits, None]

@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tree2xl.arrays import Floats
+from tree2xl.expression.operators import UNKNOWN
 from tree2xl.ir import Input
-from tree2xl.steps import (
-    UNKNOWN,
-)
 
 BLANK_BIT = 1
 _NO_CATEGORY = 987654321.25

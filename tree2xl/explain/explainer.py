@@ -9,13 +9,13 @@ import pandas as pd
 
 from tree2xl.arrays import Floats, Ints
 from tree2xl.errors import InputError, did_you_mean, quoted
-from tree2xl.evaluate import Forest, Scores
 from tree2xl.explain import importance
 from tree2xl.explain.conditions import Conditions
 from tree2xl.explain.dependence import GRID_RESOLUTION, Variations, counts_near, grid_for
 from tree2xl.explain.regions import cut_plane
 from tree2xl.explain.shap import TreeShap, cover_from_records
 from tree2xl.ir import Leaf, Tree
+from tree2xl.ir.forest import Forest, Scores
 
 SAMPLE = 2_000
 """Records beyond this are sampled."""
@@ -125,9 +125,9 @@ class Explainer:
         if self.can_permute and self.targets is not None:
             rises = importance.permutation_rises(self._variations, self.targets[self.rows], repeats, self.seed)
             measures["permutation"], measures["permutation spread"] = rises.mean(axis=1), rises.std(axis=1)
-        for output, name in enumerate(ensemble.output_names if ensemble.outputs > 1 else ()):
+        for output, name in enumerate(ensemble.margin_names if ensemble.margin_count > 1 else ()):
             if ensemble.has_gain and ensemble.leaf_width == 1:
-                own = forest.splits[forest.first_output[forest.tree[forest.splits]] == output]
+                own = forest.splits[forest.first_margin[forest.tree[forest.splits]] == output]
                 measures[f"total gain, {name}"] = importance.totals_by_input(forest, self._gains, own)
             if len(self.raw):
                 measures[f"mean |SHAP|, {name}"] = np.abs(self.shap_values[:, :, output]).mean(axis=0)
@@ -219,7 +219,7 @@ class Explainer:
         rows = {
             n.id: [self.conditions.rule(path), *n.values] for n, (_, path) in zip(nodes, paths) if isinstance(n, Leaf)
         }
-        values = self.ensemble.output_names if self.ensemble.leaf_width > 1 else ["value"]
+        values = self.ensemble.margin_names if self.ensemble.leaf_width > 1 else ["value"]
         return pd.DataFrame.from_dict(rows, orient="index", columns=["rule", *values]).rename_axis("leaf")
 
     def strongest_in_tree(self, tree: int) -> list[int]:
@@ -240,7 +240,7 @@ class Explainer:
 
     @property
     def output_names(self) -> list[str]:
-        return self.ensemble.output_names if self.ensemble.outputs > 1 else [self.ensemble.prediction_scale]
+        return self.ensemble.output_names if self.ensemble.output_count > 1 else [self.ensemble.prediction_scale]
 
     def tree(self, number: int) -> Tree:
         if not 0 <= number < len(self.ensemble.trees):

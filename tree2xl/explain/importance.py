@@ -3,9 +3,9 @@
 import numpy as np
 
 from tree2xl.arrays import Floats, Ints
-from tree2xl.evaluate import Forest
 from tree2xl.explain.dependence import Variations
 from tree2xl.ir import Ensemble
+from tree2xl.ir.forest import Forest
 
 _SMALLEST_PROBABILITY = 1e-15
 
@@ -40,7 +40,7 @@ def loss_name(ensemble: Ensemble) -> str:
 def loss(ensemble: Ensemble, outputs: Floats, targets: Floats) -> float:
     if not (ensemble.classes and ensemble.classes.has_probabilities):
         return float(np.mean((outputs - targets) ** 2))
-    if ensemble.outputs == 1:
+    if ensemble.output_count == 1:
         outputs = np.column_stack([1 - outputs, outputs])
     chances = outputs[np.arange(len(outputs)), targets[:, 0].astype(int)] / outputs.sum(axis=1)
     return float(-np.log(np.maximum(chances, _SMALLEST_PROBABILITY)).mean())

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from tree2xl.arrays import Floats, Ints
-from tree2xl.evaluate import Forest, blocks
+from tree2xl.ir.forest import Forest, blocks
 
 _SMALLEST_SHARE = 1e-30
 """A branch that no training record took still must not divide by zero."""
@@ -77,17 +77,19 @@ class TreeShap:
         """By record, input and output. With `base` they add up to the margin."""
         forest, ensemble = self.forest, self.forest.ensemble
         prepared = forest.prepare(raw)
-        totals = np.zeros((raw.shape[1] * ensemble.outputs, len(raw)))
+        totals = np.zeros((raw.shape[1] * ensemble.margin_count, len(raw)))
         for nodes in self._tree_groups(len(raw)):
             edges = np.flatnonzero(self.edge_input[nodes] >= 0)
-            first = self.edge_input[nodes][edges] * ensemble.outputs + forest.first_output[forest.tree[nodes][edges]]
+            first = (
+                self.edge_input[nodes][edges] * ensemble.margin_count + forest.first_margin[forest.tree[nodes][edges]]
+            )
             targets, places = np.unique(first, return_inverse=True)
             gather = sparse.csr_array((np.ones(len(edges)), (places, edges)), (len(targets), nodes.stop - nodes.start))
             width = (nodes.stop - nodes.start) * len(self.points)
             for block in blocks(len(raw), width, max(_NUMBERS_AT_ONCE, 16 * width)):
                 for value, workings in enumerate(self.workings(prepared[block], nodes)):
                     totals[targets + value, block] += gather @ workings.credit
-        values = totals.T.reshape(*raw.shape, ensemble.outputs)
+        values = totals.T.reshape(*raw.shape, ensemble.margin_count)
         if ensemble.offset:
             values[:, ensemble.offset.input] += forest.offsets(raw)[:, None]
         return values
@@ -131,14 +133,14 @@ class TreeShap:
     def path_contributions(self, raw: Floats) -> Floats:
         """Each split on a record's path credits its input with the change in the mean. Shaped as `values`."""
         forest, ensemble = self.forest, self.forest.ensemble
-        totals = np.zeros((*raw.shape, ensemble.outputs))
+        totals = np.zeros((*raw.shape, ensemble.margin_count))
         nodes = forest.route(forest.prepare(raw)).ravel()
         records = np.repeat(np.arange(len(raw)), len(forest.roots))
         for _ in forest.levels:
             changes = self.means[nodes] - self.means[forest.parent[nodes]]
             for value, change in enumerate(changes.T):
                 np.add.at(
-                    totals, (records, self.edge_input[nodes], forest.first_output[forest.tree[nodes]] + value), change
+                    totals, (records, self.edge_input[nodes], forest.first_margin[forest.tree[nodes]] + value), change
                 )
             nodes = forest.parent[nodes]
         if ensemble.offset:

@@ -26,7 +26,7 @@ def _range_words(condition: Condition, domain: Domain) -> str:
             besides += f" or {special.name}"
         elif not is_allowed and special.high > condition.low.last_low and special.low <= condition.high.last_low:
             words += f" (not {special.name})"
-    return words + besides + " or blank" * (condition.specials & BLANK_BIT)
+    return words + besides + (" or blank" if condition.specials & BLANK_BIT else "")
 
 
 def _category_words(condition: Condition, domain: Domain) -> str:
@@ -41,8 +41,9 @@ def _category_words(condition: Condition, domain: Domain) -> str:
     if unseen_allowed or (not domain.accepts_ordinary and len(others) + 1 < len(allowed)):
         if not others:
             return f"{name} is anything" if blank_allowed or not blank_accepted else f"{name} is not blank"
-        others += ["blank"] * (blank_accepted - blank_allowed)
+        if blank_accepted and not blank_allowed:
+            others.append("blank")
         negation = f"not {others[0]}" if len(others) == 1 else f"none of {', '.join(others)}"
-        return f"{name} is {'blank or ' * blank_allowed}{negation}"
+        return f"{name} is blank or {negation}" if blank_allowed else f"{name} is {negation}"
     allowed += ["blank"] if blank_allowed else []
     return f"{name} is {either(allowed)}" if allowed else f"{name}: no value gets here"

@@ -18,11 +18,13 @@ from tree2xl import limits
 from tree2xl.arguments import as_list, is_list
 from tree2xl.arrays import Floats
 from tree2xl.errors import InputError, counted, did_you_mean, quoted
+from tree2xl.expression.nodes import Expr
+from tree2xl.expression.operators import MISSING, UNKNOWN, Variable
+from tree2xl.expression.steps import Recode, Replace
 from tree2xl.files import decode, read_bytes
 from tree2xl.ir import Input
 from tree2xl.options import ModelOptions
 from tree2xl.records.labels import label_text, unseen_label
-from tree2xl.steps import MISSING, UNKNOWN, Recode, Replace, Step
 
 _FEATURE_MAP_LINE = re.compile(r"\s*(\d+)\s+(.*\S)\s+(i|q|int|float|c)\s*")
 
@@ -137,8 +139,8 @@ def labels_from_frame(name: str) -> str:
     return f"The labels of {quoted(name)} have the codes that they have in X. If not, give --categories."
 
 
-def categorical_input(name: str, labels: Sequence[Any], unseen: float) -> tuple[Input, tuple[Step, ...]]:
-    """An input with these labels, and the steps that give each its code and any other the value `unseen`."""
+def categorical_input(name: str, labels: Sequence[Any], value: Expr, unseen: float) -> tuple[Input, Expr]:
+    """An input with these labels; and from its `value`, each label's code, or `unseen` for any other."""
     if not len(labels):
         raise InputError(f"The categorical feature {quoted(name)} has no labels. Drop it and fit again.")
     texts = tuple(map(label_text, labels))
@@ -146,8 +148,8 @@ def categorical_input(name: str, labels: Sequence[Any], unseen: float) -> tuple[
         raise InputError(f"Two labels of {quoted(name)} read the same. Give the column one type, and fit again.")
     if are_numbers(labels):
         choices = tuple(map(float, labels))
-        return Input(name, choices=choices), (Recode(choices, tuple(map(float, range(len(labels)))), unseen),)
-    return Input(name, labels=texts), (Replace(UNKNOWN, UNKNOWN, unseen),)
+        return Input(name, choices=choices), Recode(value, choices, tuple(map(float, range(len(labels)))), unseen)
+    return Input(name, labels=texts), Replace(value, UNKNOWN, UNKNOWN, unseen)
 
 
 def as_codes(raw: Floats, inputs: Sequence[Input]) -> Floats:
@@ -155,7 +157,9 @@ def as_codes(raw: Floats, inputs: Sequence[Input]) -> Floats:
     codes = raw.copy()
     for index, source in enumerate(inputs[: raw.shape[1]]):
         if known := source.categories:
-            codes[:, index] = Recode(known, tuple(map(float, range(len(known)))), MISSING).apply(raw[:, index])
+            codes[:, index] = Recode(Variable(index), known, tuple(map(float, range(len(known)))), MISSING).evaluate(
+                raw[:, index]
+            )
     return codes
 
 

@@ -10,12 +10,15 @@ import numpy as np
 from tree2xl.arguments import as_list, flag
 from tree2xl.arrays import Floats
 from tree2xl.errors import InputError, counted, first_line, quoted
-from tree2xl.evaluate import blocks
+from tree2xl.expression.evaluation import Values
+from tree2xl.expression.links import Exponential
+from tree2xl.expression.operators import REFUSED, Variable
+from tree2xl.expression.steps import Fill, Log
 from tree2xl.ir import Classes, Ensemble, Feature, Input, Label, plain
+from tree2xl.ir.forest import blocks
 from tree2xl.options import NO_MARKER, ModelOptions
 from tree2xl.readers.native import Native
 from tree2xl.records.expected import Answers
-from tree2xl.steps import REFUSED, Fill, Log, apply_steps
 
 NO_OFFSET = "No offset was added in training, as base_margin or init_score. If one was, give --offset or --exposure."
 _CELLS_AT_ONCE = 20_000_000
@@ -33,6 +36,14 @@ class Model:
     """Why there is no `native`."""
     options: ModelOptions = field(default_factory=ModelOptions)
     """The options that would read the same file in the same way again."""
+    lacking: str = ""
+    """What must be supplied before the leaf sum can become a prediction, and how."""
+    version: str = ""
+    """Of the library that saved it, if the model says."""
+    is_dump: bool = False
+    own_names: tuple[str, ...] = ()
+    """The names that the model itself holds for its inputs, whatever an option calls them."""
+    own_classes: tuple[Label, ...] = ()
     notes: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     """What was taken for granted, since neither the model nor an option says."""
@@ -43,7 +54,7 @@ class Model:
 
     def offsets(self, raw: Floats) -> Floats | None:
         offset = self.ensemble.offset
-        return apply_steps(offset.steps, raw[:, offset.input]) if offset else None
+        return Values.of_inputs(raw)[offset.expression] if offset else None
 
     def answers(self, raw: Floats) -> Answers:
         """The library's answers for records as we have read them or made them up."""
@@ -67,7 +78,7 @@ class Model:
             by_feature = self.native.contributions(self.native.widened(raw))
         if by_feature is None:
             return None
-        by_input = np.zeros((*raw.shape, self.ensemble.outputs))
+        by_input = np.zeros((*raw.shape, self.ensemble.margin_count))
         for index, feature in zip(self.native.features or range(by_feature.shape[1]), self.ensemble.features):
             by_input[:, feature.input] += by_feature[:, index]
         if (offsets := self.offsets(raw)) is not None and self.ensemble.offset:
@@ -101,7 +112,7 @@ def refuse_options(options: ModelOptions, allowed: Collection[str], kind: str) -
 
 def offset_assumption(options: ModelOptions, ensemble: Ensemble, is_wrapper: bool) -> tuple[str, ...]:
     """A wrapper is what its own predict gives. Still, one of counts or costs usually has an exposure."""
-    is_doubtful = not is_wrapper or any(link.kind == "exp" for link in ensemble.links)
+    is_doubtful = not is_wrapper or isinstance(ensemble.outputs[0], Exponential)
     return (NO_OFFSET,) if is_doubtful and not (options.offset or options.exposure) else ()
 
 
@@ -114,7 +125,8 @@ def with_shared_options(model: Model) -> Model:
         options = replace(options, classes=list(labels))
     if name := options.offset or options.exposure:
         ensemble = _with_offset(ensemble, name, take_log=bool(options.exposure))
-    return replace(model, ensemble=ensemble, options=options)
+    own_classes = model.ensemble.classes.labels if model.ensemble.classes else ()
+    return replace(model, ensemble=ensemble, options=options, own_classes=own_classes)
 
 
 def _renamed(classes: Classes | None, labels: tuple[Label, ...]) -> Classes:
@@ -126,12 +138,12 @@ def _renamed(classes: Classes | None, labels: tuple[Label, ...]) -> Classes:
 
 
 def _with_offset(ensemble: Ensemble, name: str, take_log: bool) -> Ensemble:
-    if ensemble.outputs > 1:
+    if ensemble.margin_count > 1:
         raise InputError("An offset needs a model with one output; this one would need a column for each of its own.")
     names = [source.name for source in ensemble.inputs]
     inputs = ensemble.inputs if name in names else (*ensemble.inputs, Input(name))
     index = names.index(name) if name in names else len(names)
     if inputs[index].labels:
         raise InputError(f"The offset {quoted(name)} holds labels, not numbers. Name a numeric column.")
-    steps = (Log(plus_one=False), Fill(REFUSED)) if take_log else (Fill(REFUSED),)
-    return replace(ensemble, inputs=inputs, offset=Feature(name, index, steps))
+    value = Log(Variable(index), plus_one=False) if take_log else Variable(index)
+    return replace(ensemble, inputs=inputs, offset=Feature(name, Fill(value, REFUSED)))

@@ -9,7 +9,6 @@ import numpy as np
 
 from tree2xl.arrays import Floats, Ints
 from tree2xl.ir import Ensemble, Input
-from tree2xl.links import apply_links
 from tree2xl.records.expected import Answers
 
 
@@ -82,4 +81,4 @@ def linked(ensemble: Ensemble, answers: Answers, offsets: Floats) -> Answers:
     """Add an offset for a library whose `predict` leaves that to its user."""
     assert answers.margins is not None
     margins = answers.margins + offsets[:, None]
-    return Answers(apply_links(ensemble.links, margins), margins, answers.leaves)
+    return Answers(ensemble.outputs_from(margins), margins, answers.leaves)

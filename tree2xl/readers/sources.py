@@ -5,7 +5,7 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -17,21 +17,20 @@ from tree2xl.arguments import switch
 from tree2xl.errors import InputError, first_line
 from tree2xl.files import decode, read_bytes
 from tree2xl.options import ModelOptions
-from tree2xl.readers import lightgbm, pipeline, sklearn, ubjson, xgboost_model
-from tree2xl.readers.dump_syntax import parse_dump, parse_dump_list, refuse_linear
+from tree2xl.readers.library import Read
+from tree2xl.readers.lightgbm.recognising import LIGHTGBM
 from tree2xl.readers.model import Model, with_shared_options
 from tree2xl.readers.narrowing import narrowed
-from tree2xl.readers.xgboost_dump import Dump
+from tree2xl.readers.sklearn.pipeline import read_wrapped
+from tree2xl.readers.sklearn.recognising import SKLEARN
+from tree2xl.readers.xgboost.dump import Dump
+from tree2xl.readers.xgboost.recognising import XGBOOST
 from tree2xl.records.clues import Clues, no_clues
 
-Read = Callable[[ModelOptions, Clues], Model]
+LIBRARIES = [LIGHTGBM, XGBOOST, SKLEARN]
 
 _PICKLE_OR_COMPRESSED = (b"\x80", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 _OLD_PICKLE = re.compile(rb"c(copy_?reg|sklearn|xgboost|lightgbm)[\w.]*\n")
-_DUMP_START = re.compile(r"""\s*(booster\[\d+\]:?[ \t]*(\r|\n|$)|\d+:(\[|leaf)|\[1\] +"|\[\s*u?["'])""")
-_OLD_BINARY_OBJECTIVE = re.compile(
-    rb"\0{7}(reg|binary|multi|count|rank|survival):\w+.\0{7}(gbtree|dart|gblinear)", re.DOTALL
-)
 _TAKES = (
     "tree2xl takes an XGBoost dump or JSON or UBJ model, a LightGBM model file, or a pickle of a fitted model. "
     "For XGBoost, write one with booster.save_model('model.json')."
@@ -40,7 +39,7 @@ _TAKES = (
 
 @dataclass(frozen=True)
 class Source:
-    reader: Read | Dump
+    reader: Read
     file_name: str = ""
     sha256: str = ""
 
@@ -52,8 +51,7 @@ class Source:
         self, options: ModelOptions, clues: Clues = no_clues, widest: int = limits.UNUSED_FEATURES_KEPT_UP_TO
     ) -> Model:
         """A model with more than `widest` inputs keeps only those that it uses."""
-        read = self.reader.read if isinstance(self.reader, Dump) else self.reader
-        model = read(options, clues)
+        model = self.reader(options, clues)
         if len(model.ensemble.inputs) > widest:
             model = narrowed(model)
         limits.at_most(len(model.ensemble.inputs), limits.FEATURES, "Features in use", "Train on fewer features.")
@@ -64,30 +62,26 @@ def open_model(model: Any, trust_pickle: bool = False) -> Source:
     trust_pickle = switch("trust_pickle", trust_pickle, default=False)
     if isinstance(model, str) and "leaf" in model and "\n" in model:
         return Source(_text_reader(model, "the model text"))
-    if isinstance(model, list | tuple) and model and all(isinstance(item, str | dict) for item in model):
-        return Source(Dump(parse_dump_list(list(model), "the dump"), "the dump"))
     if not isinstance(model, str | PathLike):
-        return Source(partial(pipeline.read_wrapped, model, read=_read_estimator))
+        return Source(_object_reader(model))
     path = Path(model)
     content = read_bytes(path)
     return Source(_file_reader(content, path.name, trust_pickle), path.name, hashlib.sha256(content).hexdigest())
 
 
-def _file_reader(content: bytes, name: str, trust_pickle: bool) -> Read | Dump:
-    if content.startswith((b"binf", b"bs64", b"CONFIG-offset:")) or _OLD_BINARY_OBJECTIVE.search(content[:300]):
-        raise InputError(
-            f"{name} is not a dump: it is XGBoost's old binary model format, which XGBoost no longer reads. With "
-            f"XGBoost 3.0 or older, run xgboost.Booster(model_file={name!r}).save_model('model.json'), "
-            f"and convert that."
-        )
+def _first(readers: Iterable[Read | None]) -> Read | None:
+    return next((reader for reader in readers if reader is not None), None)
+
+
+def _object_reader(model: Any) -> Read:
+    return _first(each.from_object(model) for each in LIBRARIES) or partial(read_wrapped, model, read=_read_estimator)
+
+
+def _file_reader(content: bytes, name: str, trust_pickle: bool) -> Read:
+    if reader := _first(each.from_bytes(content, name) for each in LIBRARIES):
+        return reader
     if content.startswith(_PICKLE_OR_COMPRESSED) or _OLD_PICKLE.match(content):
-        return partial(pipeline.read_wrapped, _unpickle(content, name, trust_pickle), read=_read_estimator)
-    if re.match(rb"\{[LlIiU]", content):
-        try:
-            document = ubjson.loads(content)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{name} is a damaged UBJ file: {error}. Save the model again.") from error
-        return _document_reader(document, content, name)
+        return _object_reader(_unpickle(content, name, trust_pickle))
     if content.startswith(b"PK\x03\x04"):
         raise InputError(f"{name} is a workbook or zip file, not a model. {_TAKES}")
     try:
@@ -97,12 +91,9 @@ def _file_reader(content: bytes, name: str, trust_pickle: bool) -> Read | Dump:
     return _text_reader(text, name)
 
 
-def _text_reader(text: str, name: str) -> Read | Dump:
-    if re.match(r"tree\r?\nversion=", text):
-        return partial(lightgbm.read_text, text, name)
-    refuse_linear(text)
-    if _DUMP_START.match(text):
-        return Dump(parse_dump(text, name), name)
+def _text_reader(text: str, name: str) -> Read:
+    if reader := _first(each.from_text(text, name) for each in LIBRARIES):
+        return reader
     if not re.match(r"\s*(\{|\[\s*\{)", text):
         first = text.lstrip().partition("\n")[0].strip()[:60]
         raise InputError(
@@ -118,17 +109,9 @@ def _text_reader(text: str, name: str) -> Read | Dump:
         ) from None
     except ValueError as error:
         raise InputError(f"{name} is damaged or cut-short JSON: {error}. Save the model again.") from error
-    return _document_reader(document, text.strip().encode(errors="replace"), name)
-
-
-def _document_reader(document: Any, content: bytes, name: str) -> Read | Dump:
-    if isinstance(document, list) or "nodeid" in document:
-        return Dump(parse_dump_list(document if isinstance(document, list) else [document], name), name)
-    if "tree_info" in document:
-        raise InputError(f"{name} is LightGBM's JSON dump. Save the model as text: booster.save_model('model.txt').")
-    if "learner" not in document:
-        raise InputError(f"{name} is JSON, but not an XGBoost model. {_TAKES}")
-    return partial(xgboost_model.read_model_file, xgboost_model.read_stored(document, name), content)
+    if reader := _first(each.from_json(document, text, name) for each in LIBRARIES):
+        return reader
+    raise InputError(f"{name} is JSON, but not an XGBoost model. {_TAKES}")
 
 
 def _unpickle(content: bytes, name: str, trust_pickle: bool) -> Any:
@@ -150,14 +133,9 @@ def _unpickle(content: bytes, name: str, trust_pickle: bool) -> Any:
 
 
 def _read_estimator(model: Any, options: ModelOptions, clues: Clues) -> Model:
-    # A subclass may predict in its own way, so only the libraries' own classes are taken.
-    library, kind = type(model).__module__.partition(".")[0], type(model).__name__
-    if library == "xgboost":
-        return xgboost_model.read_fitted(model, options, clues)
-    if library == "lightgbm":
-        return lightgbm.read_fitted(model, options, clues)
-    if library == "sklearn" and kind in sklearn.ESTIMATORS:
-        return sklearn.read_fitted(model, options)
+    if reader := _first(each.from_object(model) for each in LIBRARIES):
+        return reader(options, clues)
+    kind = type(model).__name__
     message = (
         f"{kind} is not a model that tree2xl can reproduce. It takes XGBoost, LightGBM, and scikit-learn's decision "
         "trees, forests and gradient boosting, alone or as the last step of a Pipeline."

@@ -8,8 +8,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from tree2xl.expression.evaluation import last_raw_at_most, rescalings
+from tree2xl.expression.operators import REFUSED, Operator
+from tree2xl.expression.steps import Log
 from tree2xl.ir import BEYOND_ANY_INPUT, Bound
-from tree2xl.steps import Log, Rescaling, Step, apply_steps, last_raw_at_most
 
 _FIFTEEN_DIGITS = Context(prec=15, rounding=ROUND_FLOOR)
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
@@ -53,7 +55,7 @@ def doubles_rounding_to(value: float) -> tuple[float, float]:
     return math.nextafter(below, math.inf), _last_double_rounding_to(single)
 
 
-def _neighbours(last_left: float) -> tuple[Decimal, Decimal]:
+def neighbours(last_left: float) -> tuple[Decimal, Decimal]:
     """The two neighbouring 15-digit decimals between which the answer changes."""
     below = Decimal(f"{last_left:.14e}")
     if float(below) > last_left:
@@ -74,7 +76,7 @@ def _single_bound(last_single: float, readable: float, readable_inclusive: bool,
     last_left = _last_double_rounding_to(last_single)
     # Spreadsheets take numbers that agree to 15 digits as equal. People type the shorter of the two
     # neighbours far more often than the other, so the test is built to be right for that one.
-    below, above = _neighbours(last_left)
+    below, above = neighbours(last_left)
     inclusive = _digits(below) < _digits(above)
     if 2**23 <= abs(last_left) < 1e15:
         # Here float32 skips whole numbers, so its short name would mislead about those in between.
@@ -112,7 +114,7 @@ def double_at_most(threshold: float) -> Bound:
     """Left when x <= threshold."""
     if abs(threshold) >= BEYOND_ANY_INPUT:
         return _everything(threshold > 0, repr(threshold))
-    below, above = _neighbours(threshold)
+    below, above = neighbours(threshold)
     if threshold and _digits(above) <= _TYPED_DIGITS:
         return Bound(threshold, float(above), False, float(above), False, repr(threshold))
     # The cut may be a training value of 17 digits, which only the whole double compares equal to.
@@ -120,22 +122,24 @@ def double_at_most(threshold: float) -> Bound:
     return Bound(threshold, threshold, True, readable + 0.0, True, repr(threshold))
 
 
-def clear_of_typed_values(bounds: list[Bound], steps: tuple[Step, ...]) -> list[Bound]:
+def clear_of_typed_values(bounds: list[Bound], steps: tuple[Operator, ...]) -> list[Bound]:
     """Move double-precision tests off rescaled values that a spreadsheet could not tell from them.
 
     A cut between the scaled 3 and the scaled 5 lies within a rounding error of the scaled 4.
     """
-    rescalings = tuple(step for step in steps if isinstance(step, Rescaling))
-    if not rescalings:
+    rising = rescalings(steps)
+    if not rising:
         return bounds
     cuts = np.array([bound.last_left for bound in bounds])
-    nearest_typed = np.array([float(f"{raw:.{_TYPED_DIGITS}g}") for raw in last_raw_at_most(rescalings, cuts)])
+    nearest_typed = np.array([float(f"{raw:.{_TYPED_DIGITS}g}") for raw in last_raw_at_most(rising, cuts)])
     # LN(1+x) in a cell is less exact near zero than log1p.
-    margins = 1e-13 * np.abs(cuts) + 1e-15 * any(isinstance(step, Log) for step in rescalings)
+    margins = 1e-13 * np.abs(cuts) + (1e-15 if any(isinstance(step, Log) for step in rising) else 0)
     compared = cuts + margins
     for typed in (nearest_typed, np.zeros(len(cuts))):
-        with np.errstate(over="ignore"):
-            scaled = apply_steps(rescalings, typed)
+        scaled = typed
+        with np.errstate(over="ignore", invalid="ignore"):
+            for step in rising:
+                scaled = np.where(np.isinf(scaled), REFUSED, step.evaluate(scaled))
         moved = scaled + np.where(scaled <= cuts, margins, -margins)
         compared = np.where(np.abs(scaled - cuts) < margins, moved, compared)
     return [replace(bound, compared=value, inclusive=True) for bound, value in zip(bounds, compared.tolist())]

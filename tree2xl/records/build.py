@@ -4,13 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from tree2xl.arrays import Floats, short_singles
 from tree2xl.errors import InputError, quoted
-from tree2xl.ir import Ensemble, Input, Label, plain
+from tree2xl.expression.evaluation import rescalings
+from tree2xl.expression.operators import UNKNOWN, Operator
+from tree2xl.expression.steps import WholeCode
+from tree2xl.ir import Ensemble, Feature, Input, Label, plain
 from tree2xl.options import RecordOptions
 from tree2xl.records import trimming
 from tree2xl.records.columns import match_columns, named_columns
@@ -20,7 +22,6 @@ from tree2xl.records.labels import codes_of, report_unknown, unseen_label
 from tree2xl.records.notation import decimal_mark, refuse_doubtful_scale
 from tree2xl.records.numbers import numbers_of
 from tree2xl.records.table import SparseColumns, Table, refuse_oversize
-from tree2xl.steps import UNKNOWN, Rescaling, Step, WholeCode
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,11 @@ def build_records(
     numeric = [column for column, source in zip(columns, ensemble.inputs) if not source.labels] + target_columns
     decimal = decimal_mark(table, numeric, options.decimal)
     if isinstance(table.columns, SparseColumns):
-        refuse_oversize(len(table), len(columns) if ensemble.positions else len(table.names), table.source)
-        table.columns.absent = math.nan if ensemble.absent_is_missing else 0.0
+        refuse_oversize(len(table), len(columns) if ensemble.columns.positions else len(table.names), table.source)
+        table.columns.absent = math.nan if ensemble.columns.absent_is_missing else 0.0
     elif table.lines is not None:
         trimming.drop_repeated_headers(table)
+        trimming.drop_index_name(table)
         trimming.drop_totals(table, numeric, {label for each in ensemble.inputs for label in each.labels}, decimal)
         trimming.settle_empty_rows(table, columns, target_columns + group_columns, options.empty_rows, expected_count)
     raw, unknown = _read_inputs(ensemble, table, columns, decimal, options)
@@ -106,8 +108,10 @@ def _read_inputs(
     ensemble: Ensemble, table: Table, columns: list[int], decimal: str, options: RecordOptions
 ) -> tuple[Floats, dict[tuple[int, int], str]]:
     new_labels = named_columns(table, options.new_labels, "--new-labels")
-    used = {ensemble.features[split.feature].input for tree in ensemble.trees for split in tree.splits}
-    steps: list[list[Step]] = [[] for _ in columns]
+    used = {
+        index for tree in ensemble.trees for split in tree.splits for index in ensemble.features[split.feature].inputs
+    }
+    steps: list[list[Operator]] = [[] for _ in columns]
     for feature in ensemble.features:
         steps[feature.input] += feature.steps
     cuts = raw_cuts(ensemble) if table.is_file and not table.is_sparse else {}
@@ -121,7 +125,7 @@ def _read_inputs(
             values, strangers = codes_of(table, column, source, may_be_new)
             unknown.update({(row, index): text for row, text in strangers.items()})
         elif column >= len(table.columns):
-            values = np.full(len(table), math.nan if ensemble.absent_is_missing else 0.0)
+            values = np.full(len(table), math.nan if ensemble.columns.absent_is_missing else 0.0)
         else:
             values = _numbers(ensemble, source, steps[index], table, column, decimal)
             if index in cuts:
@@ -142,11 +146,9 @@ def _follow_table(ensemble: Ensemble, table: Table, columns: list[int]) -> tuple
         for index, (column, source) in enumerate(zip(columns, ensemble.inputs)):
             theirs = table.names[column]
             is_distinct = theirs and counts[theirs] == 1
-            if is_distinct and (
-                not ensemble.named or theirs in source.aliases or theirs.replace(" ", "_") == source.name
-            ):
+            if is_distinct and (not ensemble.columns.are_named or source.answers_to(theirs)):
                 names[index] = theirs
-        if ensemble.named and not ensemble.complete:
+        if ensemble.columns.are_named and not ensemble.columns.are_complete:
             order.sort(key=columns.__getitem__)
     return order, [names[index] for index in order]
 
@@ -155,28 +157,30 @@ def rearranged(ensemble: Ensemble, order: Sequence[int], names: Sequence[str]) -
     """The same model with its inputs in another order and under other names."""
     place = {old: new for new, old in enumerate(order)}
 
-    def moved(feature: Any) -> Any:
-        renamed = feature.name == ensemble.inputs[feature.input].name
-        return replace(
-            feature, input=place[feature.input], name=names[place[feature.input]] if renamed else feature.name
-        )
+    def moved(feature: Feature) -> Feature:
+        is_named_after_input = feature.name == ensemble.inputs[feature.input].name
+        renumbered = feature.renumbered(place)
+        return replace(renumbered, name=names[renumbered.input]) if is_named_after_input else renumbered
 
+    positions = tuple(ensemble.columns.positions[old] for old in order if old < len(ensemble.columns.positions))
     return replace(
         ensemble,
         inputs=tuple(replace(ensemble.inputs[old], name=name) for old, name in zip(order, names)),
-        positions=tuple(ensemble.positions[old] for old in order) if ensemble.positions else (),
+        columns=replace(ensemble.columns, positions=positions),
         features=tuple(map(moved, ensemble.features)),
         offset=ensemble.offset and moved(ensemble.offset),
     )
 
 
-def _numbers(ensemble: Ensemble, source: Input, steps: list[Step], table: Table, column: int, decimal: str) -> Floats:
+def _numbers(
+    ensemble: Ensemble, source: Input, steps: list[Operator], table: Table, column: int, decimal: str
+) -> Floats:
     hint = ""
     if any(isinstance(step, WholeCode) for step in steps):
         hint = "The model holds only this feature's category codes. Give its labels, in order, with --categories."
     cells = table.columns[column]
     values = numbers_of(table, column, decimal, hint)
-    if cells.dtype == np.float32 and ensemble.single_precision and not any(isinstance(s, Rescaling) for s in steps):
+    if cells.dtype == np.float32 and ensemble.rounding.to_float32 and not rescalings(steps):
         # The short form reads better, and the model cannot tell them apart.
         return values if source.choices else short_singles(cells)
     return values

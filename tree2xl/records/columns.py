@@ -1,8 +1,9 @@
 """Which column of a table is which input of a model."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from tree2xl.ir import Ensemble
 from tree2xl.records.cuts import raw_cuts, spans
 from tree2xl.records.labels import ENCODING_HINT
 from tree2xl.records.numbers import number_in
-from tree2xl.records.table import Table
+from tree2xl.records.table import SparseColumns, Table
 
 INDEX_NAME = re.compile(r"|unnamed: ?0|index|\.\.\.1", re.IGNORECASE)
 _ROWS_COMPARED = 5000
+_ROWS_TO_JUDGE = 20
 
 
 def named_columns(table: Table, names: str | Sequence[str] | None, option: str) -> list[int]:
@@ -43,39 +45,50 @@ def match_columns(ensemble: Ensemble, table: Table, others: list[int], group: li
         columns = [column for column in found if column is not None]
         if len(columns) == len(inputs) == len(set(columns)):
             return columns
-        stands_for_position = [not ensemble.named and bool(re.fullmatch(r"[fx]\d+", item.name)) for item in inputs]
+        stands_for_position = [
+            not ensemble.columns.are_named and bool(re.fullmatch(r"[fx]\d+", item.name)) for item in inputs
+        ]
         # A header of f1, f2, ... may count from one, or lack a column; neither may be taken in order silently.
-        if ensemble.named or any(column is not None and alone for column, alone in zip(found, stands_for_position)):
+        if ensemble.columns.are_named or any(
+            column is not None and alone for column, alone in zip(found, stands_for_position)
+        ):
             missing = [item.name for item, column in zip(inputs, found) if column is None or found.count(column) > 1]
             unmatched = [name for column, name in enumerate(table.names) if column not in columns]
             raise InputError(
                 f"{table.source} has no column for {listed(missing)}."
                 + (did_you_mean(missing[0], unmatched) or f" It has {listed(table.names)}.")
                 + (ENCODING_HINT if table.guessed_encoding else "")
-                + ("" if ensemble.named else " To name the model's features in order, give --feature-names.")
+                + (
+                    ""
+                    if ensemble.columns.are_named
+                    else " To name the model's features in order, give --feature-names."
+                )
                 + table.advice
             )
     return _in_order(ensemble, table, others, group, is_checked)
 
 
 def _in_order(ensemble: Ensemble, table: Table, others: list[int], group: list[int], is_checked: bool) -> list[int]:
-    if ensemble.named and not ensemble.complete:
+    if ensemble.columns.are_named and not ensemble.columns.are_complete:
         raise InputError(
             f"{table.source} has no header, and a dump does not hold the order of its features. "
             "Add a header, or list the columns with --feature-names."
         )
     offset = table.find(ensemble.offset.name) if ensemble.offset and table.has_header else None
     offsets = [] if offset is None else [offset]
-    positions = list(ensemble.positions or range(len(ensemble.inputs)))[: len(ensemble.inputs) - len(offsets)]
-    wanted = max(ensemble.width, positions[-1] + 1)
+    positions = list(ensemble.columns.positions or range(len(ensemble.inputs)))[: len(ensemble.inputs) - len(offsets)]
+    wanted = max(ensemble.columns.width, positions[-1] + 1)
     taken = {*others, *offsets}
     free = [column for column in range(len(table.names) - table.index_levels) if column not in taken]
-    if table.sparse_labels is not None and (len(free) <= wanted or not ensemble.complete):
+    if table.sparse_labels is not None and _counts_from_one(ensemble, table, positions, wanted, is_checked):
+        return [position + 1 for position in positions]
+    if table.sparse_labels is not None and (len(free) <= wanted or not ensemble.columns.are_complete):
         return positions
     if len(free) > wanted:
         free = [column for column in free if column not in group]
+    by_thresholds = _ByThresholds(ensemble, table, positions, wanted, is_checked)
     if len(free) > wanted:
-        free = _Surplus(ensemble, table, positions, wanted, is_checked).settled(free)
+        free = by_thresholds.settled(free)
     if len(free) != wanted:
         remedy = (
             "Name the others with --target or --keep, or the model's features with --feature-names."
@@ -88,10 +101,34 @@ def _in_order(ensemble: Ensemble, table: Table, others: list[int], group: list[i
         )
     columns = [free[position] for position in positions]
     if not table.is_sparse:
+        # A whole frame or array goes to the library in the same order, so that order is the user's own.
+        if not is_checked and (table.is_file or others):
+            by_thresholds.refuse_other_order(free, others)
         names = f": {listed([table.names[column] for column in columns])}" if table.has_header else ""
-        lacking = "The model has no feature names" if not ensemble.named else f"{table.source} has no header"
+        lacking = (
+            "The model has no feature names" if not ensemble.columns.are_named else f"{table.source} has no header"
+        )
         table.assumptions.append(f"{lacking}, so columns were taken in order{names}.")
     return columns + offsets
+
+
+def _counts_from_one(ensemble: Ensemble, table: Table, positions: list[int], wanted: int, is_checked: bool) -> bool:
+    """Of a libsvm file. scikit-learn's loader then takes 1 off each index, and XGBoost's does not."""
+    assert isinstance(table.columns, SparseColumns)
+    if table.columns.entries_in(0):
+        return False
+    if ensemble.columns.are_complete and len(table.names) == wanted + 1:
+        table.assumptions.append(f"{table.source} counts its features from 1, since it has one too many otherwise.")
+        return True
+    used = {positions[ensemble.features[split.feature].input] for tree in ensemble.trees for split in tree.splits}
+    if 0 in used and not is_checked and len(table) >= _ROWS_TO_JUDGE:
+        raise InputError(
+            f"The model uses its feature 0, which no record of {table.source} has, so the file may count from 1. "
+            "Give its predictions with --expected if it counts from 0, or else save the records as CSV."
+        )
+    if not is_checked:
+        table.assumptions.append(f"{table.source} counts its features from 0, though no record has that one.")
+    return False
 
 
 def numbers_rows(table: Table, column: int) -> bool:
@@ -108,12 +145,12 @@ def _values(table: Table, column: int) -> Floats:
     return np.array([number_in(cell, decimal) for cell in cells.tolist()], dtype=float)
 
 
-class _Surplus:
-    """A table has more columns than a model without names takes. Its thresholds may show which are the features."""
+class _ByThresholds:
+    """A model without names takes columns in order. Its thresholds may show which are the features."""
 
     def __init__(self, ensemble: Ensemble, table: Table, positions: list[int], wanted: int, is_checked: bool) -> None:
         self._table, self._wanted, self._is_checked = table, wanted, is_checked
-        self._may_have_more = not ensemble.complete
+        self._may_have_more = not ensemble.columns.are_complete
         self._cuts = {positions[index]: cuts for index, cuts in raw_cuts(ensemble).items() if index < len(positions)}
         self._values: Callable[[int], Floats] = cache(lambda column: _values(table, column))
 
@@ -131,6 +168,26 @@ class _Surplus:
             misfits = [not self._fits(position, columns[position + shift]) for shift in range(surplus + 1)]
             fewest = np.minimum.accumulate(fewest) + misfits
         return float(fewest[1:].min())
+
+    def refuse_other_order(self, columns: list[int], others: list[int]) -> None:
+        """Records of one segment can miss a feature's thresholds, so a misfit needs a second sign."""
+        table, every = self._table, range(len(self._table.names))
+        judged = sorted(self._cuts) if len(table) >= _ROWS_TO_JUDGE else []
+        misfits = [position for position in judged if not self._fits(position, columns[position])]
+
+        def fitted_by(candidates: Sequence[int]) -> Iterator[int]:
+            return (position for position in misfits if any(self._fits(position, column) for column in candidates))
+
+        starts_with_index = table.has_header and INDEX_NAME.fullmatch(table.names[columns[0]])
+        is_shuffled = 2 * len(misfits) > len(judged) and len(list(islice(fitted_by(every), 2))) == 2
+        if misfits and (starts_with_index or is_shuffled or list(fitted_by(others))):
+            position = misfits[0]
+            raise InputError(
+                f"The model takes its columns in order, but cuts its feature {position + 1} at values such as "
+                f"{np.median(self._cuts[position]):.4g}, unlike those of {quoted(table.names[columns[position]])} in "
+                f"{table.source}. Name the model's features, in its order, with --feature-names"
+                f"{'' if table.has_header else ', and give the file a header'}."
+            )
 
     def settled(self, free: list[int]) -> list[int]:
         """The columns that are features, or all of `free` if that is in doubt."""

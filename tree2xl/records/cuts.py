@@ -5,9 +5,11 @@ from collections import defaultdict
 import numpy as np
 
 from tree2xl.arrays import Floats
+from tree2xl.expression.evaluation import last_raw_at_most
 from tree2xl.ir import Bound, Ensemble
 from tree2xl.limits import MAGNITUDE
-from tree2xl.steps import Equals, IsMissing, Recode, WholeCode, last_raw_at_most
+
+_MANY_VALUES = 5
 
 
 def raw_cuts(ensemble: Ensemble) -> dict[int, Floats]:
@@ -20,8 +22,7 @@ def raw_cuts(ensemble: Ensemble) -> dict[int, Floats]:
     cuts: dict[int, Floats] = {}
     for index, bounds in by_feature.items():
         feature = ensemble.features[index]
-        is_coded = any(isinstance(step, Recode | Equals | IsMissing | WholeCode) for step in feature.steps)
-        if not is_coded and not ensemble.inputs[feature.input].categories:
+        if feature.keeps_order and not ensemble.inputs[feature.input].categories:
             raw = last_raw_at_most(feature.steps, np.array(list(bounds)))
             cuts[feature.input] = np.union1d(cuts.get(feature.input, []), raw[np.abs(raw) < MAGNITUDE])
     return {index: each for index, each in cuts.items() if len(each)}
@@ -40,5 +41,7 @@ def orders_apart(values: Floats, cuts: Floats) -> float:
     sizes, cut_sizes = np.abs(values[np.abs(values) > 0]), np.abs(cuts[np.abs(cuts) > 1e-4])
     if not len(sizes) or not len(cut_sizes):
         return 0.0
-    typical = np.median(sizes[:1000])
-    return float(max(0, np.log10(cut_sizes.min() / typical), np.log10(typical / cut_sizes.max())))
+    # A few values may lie anywhere. Many that miss most of the cuts are held to the middle half of those.
+    shares = (0.25, 0.75) if len(sizes) >= _MANY_VALUES and not spans(values, cuts) else (0, 1)
+    typical, (low, high) = np.median(sizes[:1000]), np.quantile(cut_sizes, shares)
+    return float(max(0, np.log10(low / typical), np.log10(typical / high)))

@@ -10,10 +10,10 @@ import numpy as np
 
 from tree2xl.arrays import Flags, Floats
 from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
+from tree2xl.expression.operators import UNKNOWN
 from tree2xl.ir import Input, plain
 from tree2xl.records.numbers import MISSING_WORDS
 from tree2xl.records.table import Table, tidy
-from tree2xl.steps import UNKNOWN
 
 EMPTY_LABEL = "(empty text)"
 """Stands for the label "", since an empty cell means missing."""
@@ -70,14 +70,21 @@ def codes_of(table: Table, column: int, source: Input, may_be_new: bool) -> tupl
     if table.sparse_labels is not None:
         raise InputError(f"{quoted(source.name)} holds labels, which {table.source} cannot. Use a table of labels.")
     places, distinct = table.distinct(column, table.as_written(column))
+    if table.lines is not None and EMPTY_LABEL in source.labels and (places < 0).any():
+        raise InputError(
+            f"{table.place(int((places < 0).argmax()), column)}: the cell is empty, and the model knows an empty text "
+            f"as a label. Write {quoted(EMPTY_LABEL)} for that label, or NA for a missing value."
+        )
     known = {label: float(code) for code, label in enumerate(source.labels)}
     matcher = _Matcher(source) if table.is_file else None
+    # Where most labels are wholly new, that is why they were said to be, and the others are still respelled.
+    is_exact = may_be_new and not share_among(table.as_written(column), source.labels) < 0.5
     codes, texts, respelled = [], [], {}
     for place, cell in enumerate(distinct):
         text = label_text(cell)
         if matcher and text not in known:
             is_missing_word = table.lines is not None and tidy(text).lower() in MISSING_WORDS
-            alike = matcher.invisibly_like(text) or ([] if may_be_new else matcher.loosely_like(text))
+            alike = matcher.invisibly_like(text) or ([] if is_exact else matcher.loosely_like(text))
             if not alike and is_missing_word:
                 known[text] = np.nan
             elif len(alike) == 1:

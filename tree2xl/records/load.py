@@ -56,9 +56,10 @@ class Given:
         if self._is_pandas and isinstance(values, pd.Series | pd.DataFrame):
             ours, theirs = self.data.index, values.index
             if len(ours) == len(theirs) and not ours.equals(theirs) and Counter(ours) == Counter(theirs):
+                by_index = f"give {argument}.loc[X.index]" if ours.is_unique else "first make each index unique"
                 raise InputError(
-                    f"The index of {argument} is that of X in another order. To pair rows by index, give "
-                    f"{argument}.loc[X.index]; to pair them by position, {argument}.to_numpy()."
+                    f"The index of {argument} is that of X in another order. To pair rows by index, {by_index}; "
+                    f"to pair them by position, give {argument}.to_numpy()."
                 )
 
 
@@ -67,7 +68,7 @@ def codes_to_labels(table: Table, ensemble: Ensemble) -> None:
     if table.is_sparse or any(column.dtype == object for column in table.columns):
         return
     columns = table.columns = list(table.columns)
-    for column, source in zip(ensemble.positions or range(len(columns)), ensemble.inputs):
+    for column, source in zip(ensemble.columns.positions or range(len(columns)), ensemble.inputs):
         if column < len(columns) and (known := source.labels or source.choices):
             codes = columns[column].astype(float)
             is_stray = ~np.isnan(codes) & ~np.isin(codes, range(len(known)))

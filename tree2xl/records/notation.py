@@ -69,8 +69,9 @@ def decimal_mark(table: Table, columns: Sequence[int], given: str | None = None)
 
 def refuse_doubtful_scale(table: Table, column: int, values: Floats, cuts: Floats, decimal: str | None) -> None:
     """Refuse a column whose other reading lies much nearer the thresholds. `decimal` is None if it was given."""
-    apart = orders_apart(values, cuts)
-    if apart < _ORDERS_OF_DOUBT:
+    # Only values from 1,000 up would have a thousands separator, so those with a fraction are judged alone.
+    apart, fractions_apart = orders_apart(values, cuts), orders_apart(values[values != np.floor(values)], cuts)
+    if max(apart, fractions_apart) < _ORDERS_OF_DOUBT:
         return
     cells = table.as_written(column)
     texts = [cell for cell in pd.unique(cells).tolist() if isinstance(cell, str)]
@@ -85,8 +86,8 @@ def refuse_doubtful_scale(table: Table, column: int, values: Floats, cuts: Float
     marked = _marked(texts)
     if decimal and marked and all(len(marks_of(text)) == 2 for text in marked):
         other = "," if decimal == "." else "."
-        others = np.array([parse_number(text, other) for text in marked], dtype=float)
-        if orders_apart(others, cuts) <= apart - _ORDERS_OF_DOUBT:
+        ours, others = (np.array([parse_number(text, mark) for text in marked], float) for mark in (decimal, other))
+        if orders_apart(others, cuts) <= orders_apart(ours, cuts) - _ORDERS_OF_DOUBT:
             raise InputError(
                 f"{_place_of(table, column, marked[0])}: {quoted(marked[0])} may hold a decimal mark or a thousands "
                 f"separator, and {thresholds}. Give --decimal {other} to read it as {plain(others[0])}, "

@@ -16,7 +16,7 @@ def is_sparse(data: Any) -> bool:
 
 def is_loose(data: Any) -> bool:
     """Values that come with no type for each column: one record as a Series, a list of records, or a dict."""
-    return isinstance(data, pd.Series | Mapping | list | tuple)
+    return isinstance(data, pd.Series | Mapping | list | tuple) and not is_sparse(data)
 
 
 def as_pandas(data: Any, source: str) -> Any:
@@ -33,7 +33,7 @@ def as_matrix_or_frame(data: Any, source: str = "X") -> Any:
     """A DataFrame if the columns have names, and otherwise an array or a sparse matrix."""
     if isinstance(data, pd.Series) and not isinstance(data.index, pd.RangeIndex):
         data = data.to_dict()
-    if isinstance(data, Mapping) and data and all(np.ndim(value) == 0 for value in data.values()):
+    if isinstance(data, Mapping) and is_loose(data) and data and all(np.ndim(value) == 0 for value in data.values()):
         data = [data]
     if isinstance(data, pd.Series):
         return data.to_numpy()[None]

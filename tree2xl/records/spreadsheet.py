@@ -2,8 +2,6 @@
 
 import io
 import re
-from collections import defaultdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,7 @@ from tree2xl import limits
 from tree2xl.errors import InputError, did_you_mean, listed, quoted
 from tree2xl.records.rows import ROWS_TO_SNIFF, Vocabulary, filled, find_start, names_found, table_of
 from tree2xl.records.table import Table, Unreadable, refuse_oversize
-from tree2xl.xlsx import SavedBook, open_book
+from tree2xl.xlsx.reading import EVERY_ROW, SavedBook, open_book
 
 _UNCALCULATED = Unreadable(
     "the formula has no saved value, as it was never calculated. Open the file in Excel and save it again."
@@ -128,13 +126,9 @@ class _Sheets:
 
     def _with_uncalculated(self, grid: np.ndarray, title: str) -> np.ndarray:
         """Libraries save a formula with no value or, asking Excel to calculate it on loading, with 0."""
-        formulas: dict[int, dict[int, Any]] = defaultdict(dict)
-        for row, cells in self._saved.rows(title):
-            for column, (value, formula) in cells.items():
-                if formula:
-                    formulas[column - 1][row - 1] = value
         awaits_excel = self._saved.calculation.get("fullCalcOnLoad") in ("1", "true")
-        for column, values in formulas.items():
+        for number, saved in self._saved.read(title, EVERY_ROW).columns.items():
+            column, values = number - 1, {row - 1: value for row, value in saved.results.items()}
             all_zero = awaits_excel and all(value in (0, None) for value in values.values())
             if rows := [row for row, value in values.items() if value is None or all_zero]:
                 height, width = max(len(grid), max(rows) + 1), max(grid.shape[1], column + 1)

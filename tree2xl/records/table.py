@@ -37,6 +37,9 @@ class SparseColumns(Sequence[Column]):
     def __len__(self) -> int:
         return self._matrix.shape[1]
 
+    def entries_in(self, column: int) -> int:
+        return int(np.diff(self._matrix.indptr[column : column + 2]).sum())
+
     def __getitem__(self, column: Any) -> Any:
         matrix = self._matrix
         values = np.full(self.height, self.absent, dtype=np.float32 if matrix.dtype == np.float32 else float)

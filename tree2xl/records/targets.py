@@ -16,8 +16,8 @@ def target_values(ensemble: Ensemble, targets: Sequence[Extra]) -> tuple[Floats 
     """Targets as numbers, or as places among the classes, with a column for each; or else why they are of no use."""
     if not targets:
         return None, "no target was given"
-    if len(targets) != (1 if ensemble.classes else ensemble.outputs):
-        return None, f"the model has {counted(ensemble.outputs, 'output')} but {counted(len(targets), 'target')}"
+    if len(targets) != (1 if ensemble.classes else ensemble.output_count):
+        return None, f"the model has {counted(ensemble.output_count, 'output')} but {counted(len(targets), 'target')}"
     columns = []
     for target in targets:
         cells: list[Any] = list(target.cells)
@@ -44,7 +44,9 @@ def class_places(classes: Classes) -> dict[str, int]:
     has_only_names = not any(
         looks_numeric(label) and str(label).lower() not in MISSING_WORDS for label in classes.labels
     )
-    return places | {str(place): place for place in range(len(classes.labels) * has_only_names)}
+    if has_only_names:
+        places |= {str(place): place for place in range(len(classes.labels))}
+    return places
 
 
 def class_key(label: Label) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from tree2xl.arrays import Flags, Floats
+from tree2xl.arrays import Flags, Floats, Ints
 from tree2xl.errors import InputError, counted, quoted
 from tree2xl.records.numbers import number_in
 from tree2xl.records.table import Table
@@ -20,6 +20,7 @@ _HAS_TOTAL = re.compile(rf"(?:^|\s)(?:{_TOTAL_WORDS})\b", re.IGNORECASE)
 _HINTS = ("tot", "sum", "som", "gesamt", "av", "mean", "all", "итого", "всего", "合", "总", "합")
 _ROWS_TO_SUM = 5
 """With fewer, the last row can be the sum of the others by chance."""
+_FOOTER_ROWS = 3
 
 
 def _rows_in_words(table: Table, rows: Flags) -> str:
@@ -93,6 +94,7 @@ class _Sums:
 
     def __init__(self, table: Table, columns: list[int], decimal: str) -> None:
         self._columns = [self._numbers(table, column, decimal) for column in columns]
+        self.has_columns = bool(columns)
 
     @staticmethod
     def _numbers(table: Table, column: int, decimal: str) -> Floats:
@@ -117,41 +119,75 @@ class _Sums:
         return numbers, sums, means
 
 
+def drop_index_name(table: Table) -> None:
+    """Under a header of several levels, pandas gives the index's name a row of its own."""
+    if table.has_header and len(table) > 1 and len(table.columns) > 1 and isinstance(table.columns[0][0], str):
+        is_alone = pd.isna([cells[0] for cells in table.columns[1:]]).all()
+        if is_alone and not table.names[0]:
+            table.notes.append(f"{table.source}: {quoted(table.columns[0][0])} was read as the name of its column.")
+            table.keep_rows(np.arange(len(table)) > 0)
+
+
 def drop_totals(table: Table, numeric: list[int], labels: Collection[str], decimal: str) -> None:
-    """Skip a row that is called a total and adds up as one. Refuse a last row that is only one of the two."""
-    if len(table) < 2:
+    """Skip the rows that are called totals and add up as such. Refuse a last row that seems to be no record."""
+    filled = np.sum([~pd.isna(cells) for cells in table.columns], axis=0)
+    if np.count_nonzero(filled) < 2:
         return
     called, sums = _called_totals(table, labels), _Sums(table, numeric, decimal)
-    is_record, last = np.ones(len(table), dtype=bool), len(table) - 1
+    is_record = filled > 0
     is_record[list(called)] = False
-    totals = np.zeros(len(table), dtype=bool)
-    # A word that marks most rows is a value of its column.
-    for row in sorted(called) if len(called) <= min(1000, len(table) / 2) else ():
-        since_last = is_record.copy()
-        since_last[row:] = since_last[: np.flatnonzero(totals).max(initial=-1) + 1] = False
-        counts = [sums.compare(row, over) for over in (since_last, is_record)]
-        is_exact = bool(_IS_TOTAL.fullmatch(called[row]))
-        totals[row] = any(
-            2 * (summed + averaged) > numbers or (is_exact and (summed or not numbers))
-            for numbers, summed, averaged in counts
-        )
-    assert table.lines is not None
-    where = f"{table.source}, row {table.lines[last]}"
-    remedy = "Delete it or, if it is a record, move it up."
-    if (
-        last in called
-        and not totals[last]
-        and _IS_TOTAL.fullmatch(called[last])
-        and list(called.values()).count(called[last]) == 1
-    ):
-        raise InputError(f"{where} is called {quoted(called[last])}, but is not the total of the others. {remedy}")
-    if last not in called and last >= _ROWS_TO_SUM:
-        is_record[last] = False
-        numbers, summed, _ = sums.compare(last, is_record)
-        if 2 * summed > numbers and (
-            summed > 1 or last > 4 * _ROWS_TO_SUM or pd.isna([c[last] for c in table.columns]).any()
-        ):
-            raise InputError(f"{where} holds the sums of the rows above, so it seems to be a totals row. {remedy}")
+    totals = _adding_up(called, sums, is_record, filled)
+    last = int(np.flatnonzero(filled)[-1])
+    if not totals[last]:
+        why = _why_no_record(table, last, called, sums, is_record, labels, filled) or _why_a_footer(totals, filled)
+        if why:
+            assert table.lines is not None
+            raise InputError(
+                f"{table.source}, row {table.lines[last]} {why}. Delete it or, if it is a record, move it up."
+            )
     if totals.any():
         table.assumptions.append(f"{table.source}: totals were skipped (row {_rows_in_words(table, totals)}).")
         table.keep_rows(~totals)
+
+
+def _adding_up(called: dict[int, str], sums: _Sums, is_record: Flags, filled: Ints) -> Flags:
+    totals = np.zeros(len(filled), dtype=bool)
+    # A word that marks most rows is a value of its column.
+    for row in sorted(called) if len(called) <= min(1000, len(filled) / 2) else ():
+        since_last = is_record.copy()
+        since_last[row:] = since_last[: np.flatnonzero(totals).max(initial=-1) + 1] = False
+        is_exact = bool(_IS_TOTAL.fullmatch(called[row]))
+        totals[row] = (is_exact and filled[row] == 1) or any(
+            2 * (summed + averaged) > numbers or (is_exact and (summed or (sums.has_columns and not numbers)))
+            for numbers, summed, averaged in (sums.compare(row, over) for over in (since_last, is_record))
+        )
+    # So is one whose rows mostly do not add up, though some may by chance.
+    for word in set(called.values()):
+        rows = [row for row, each in called.items() if each == word]
+        totals[rows] &= totals[rows].mean() > 0.5
+    return totals
+
+
+def _why_no_record(
+    table: Table, row: int, called: dict[int, str], sums: _Sums, is_record: Flags, labels: Collection[str], filled: Ints
+) -> str:
+    if row in called:
+        is_odd = _IS_TOTAL.fullmatch(called[row]) and list(called.values()).count(called[row]) == 1
+        return f"is called {quoted(called[row])}, but is not the total of the others" if is_odd else ""
+    if row < _ROWS_TO_SUM:
+        return ""
+    has_blanks = filled[row] < len(table.columns)
+    numbers, summed, averaged = sums.compare(row, is_record & (np.arange(len(table)) < row))
+    if 2 * summed > numbers and (summed > 1 or row > 4 * _ROWS_TO_SUM or has_blanks):
+        return "holds the sums of the rows above, so it seems to be a totals row"
+    if numbers > 1 and summed + averaged == numbers and (summed or has_blanks):
+        return "holds the sums or averages of the rows above, so it seems to be a totals row"
+    texts = [cells[row] for cells in table.columns if isinstance(cells[row], str)]
+    is_alone = filled[row] == len(texts) == 1 and np.median(filled) > 2
+    is_note = is_alone and " " in texts[0].strip() and texts[0] not in labels
+    return f"holds only {quoted(texts[0])}, so it seems to be a note" if is_note else ""
+
+
+def _why_a_footer(totals: Flags, filled: Ints) -> str:
+    below = np.count_nonzero(filled[np.flatnonzero(totals).max() + 1 :]) if totals.any() else 0
+    return "stands below the totals, so it seems to be no record" if 0 < below <= _FOOTER_ROWS else ""

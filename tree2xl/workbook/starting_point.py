@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tree2xl.arrays import Floats
-from tree2xl.evaluate import Scores
-from tree2xl.explain.conditions import shortest_between
 from tree2xl.explain.explainer import Explainer
-from tree2xl.ir import BEYOND_ANY_INPUT, Split
+from tree2xl.explain.typical import typical_and_grid
+from tree2xl.ir import Label
+from tree2xl.records.build import Records
+from tree2xl.workbook.scored import Scored
 
 
 @dataclass(frozen=True)
@@ -17,53 +18,29 @@ class StartingPoint:
     typical: Floats
     grids: list[Floats]
     varied: int
-    raw: Floats
+    scored: Scored
     """The What-if record, the starting record, then each point of the curve."""
-    scores: Scores
+    cells: list[Label | None]
+    """The starting record as Data holds it."""
+
+    def grid_cells(self) -> list[Label]:
+        source = self.scored.forest.ensemble.inputs[self.varied]
+        return [source.show(value) for value in self.scored.raw[2:, self.varied].tolist()]
 
 
-def _cuts(explainer: Explainer, index: int) -> Floats:
-    """Where the trees cut an input. Without records, this is all that tells of its range."""
-    forest, trees = explainer.forest, explainer.ensemble.trees
-    nodes = forest.splits[forest.input[forest.splits] == index][:200]
-    splits = (trees[tree].nodes[node - forest.roots[tree]] for node, tree in zip(nodes, forest.tree[nodes]))
-    lefts = (explainer.conditions.of_split(split)[0] for split in splits if isinstance(split, Split))
-    cuts = np.unique([left.high.readable for left in lefts])
-    return cuts[np.abs(cuts) < BEYOND_ANY_INPUT]
-
-
-def _typical_and_grid(explainer: Explainer, index: int, points: int) -> tuple[float, Floats]:
-    values = explainer.raw[:, index]
-    values = values[~np.isnan(values)]
-    if not explainer.conditions.domains[index].is_ordered:
-        grid = explainer.grid(index, max(1, points))
-        grid = grid if len(grid) else np.zeros(1)
-        return grid[(values[:, None] == grid).sum(axis=0).argmax()], grid
-    if len(values):
-        grid, typical = explainer.grid(index, points + 1), float(np.quantile(values, 0.5, method="lower"))
-    else:
-        cuts = _cuts(explainer, index)
-        low, high = (cuts[0], cuts[-1]) if len(cuts) else (1, 1)
-        reach = (high - low) / 10 or abs(low) / 2 or 1
-        grid, typical = np.linspace(low - reach, high + reach, points + 1), cuts[len(cuts) // 2] if len(cuts) else 1.0
-        if (cuts == cuts.round()).all():
-            grid = np.unique(grid.round())
-    if len(grid) > points > 1:
-        is_whole = (grid == grid.round()).all()
-        grid, slack = np.linspace(grid[0], grid[-1], points), (grid[-1] - grid[0]) / points / 20
-        grid = grid.round() if is_whole else np.array([shortest_between(x - slack, x + slack) for x in grid.tolist()])
-    grid = grid[explainer.accepts(index, grid)][: max(1, points)]
-    return typical, grid if len(grid) else np.array([typical])
-
-
-def starting_point(explainer: Explainer, points: int) -> StartingPoint:
+def starting_point(explainer: Explainer, records: Records, points: int) -> StartingPoint:
     inputs = range(len(explainer.names))
-    typical, grids = zip(*(_typical_and_grid(explainer, index, points) for index in inputs))
+    typical, grids = zip(*(typical_and_grid(explainer, index, points) for index in inputs))
     varied = next(iter(explainer.ranking), 0) if points else 0
     record = explainer.raw[0] if len(explainer.raw) else np.array(typical, dtype=float)
     raw = np.tile(record, (2 + points, 1))
     raw[2:, varied] = grids[varied][np.minimum(np.arange(points), len(grids[varied]) - 1)]
-    scores = explainer.forest.score(raw)
+    first = Records(raw[:1], records.unknown)
     return StartingPoint(
-        1 if len(explainer.raw) else None, np.array(typical, dtype=float), list(grids), varied, raw, scores
+        1 if len(explainer.raw) else None,
+        np.array(typical, dtype=float),
+        list(grids),
+        varied,
+        Scored(explainer.forest, raw, explainer.forest.score(raw)),
+        [first.cells(index, source)[0] for index, source in enumerate(explainer.ensemble.inputs)],
     )

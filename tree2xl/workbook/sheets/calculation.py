@@ -1,16 +1,15 @@
-"""Inputs, or in the compact layout Workings: the prepared inputs and, if compact, every tree's walk."""
+"""Inputs, or in the compact layout Workings: the prepared inputs, and whatever else the layout calculates there."""
 
 import math
-from collections.abc import Callable
 
-from tree2xl.arrays import Floats
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area, across, here, letters, prefix
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Sheet, Values
-from tree2xl.workbook.layout import DATA, WALK_HEADERS
-from tree2xl.workbook.prepared import RECORD, Prepared
-from tree2xl.workbook.tree_formulas import compared_with, leaf_formulas, leaf_results, walk_table
+from tree2xl.expression.addresses import across, here
+from tree2xl.expression.functions import COUNTA, IF, IFERROR, ISNUMBER, MATCH, ROW
+from tree2xl.expression.nodes import Cell, Expr
+from tree2xl.workbook.places import Places
+from tree2xl.workbook.scored import Scored
+from tree2xl.workbook_format.names import DATA
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Sheet
 
 PURPOSE = (
     "Live workings, a row for each row of Data. Each input is cleaned once, and labels become codes (see Model). "
@@ -18,84 +17,29 @@ PURPOSE = (
 )
 
 
-def build(contents: Contents) -> Sheet:
-    layout, rows, first = contents.layout, contents.plan.rows, contents.layout.first_prepared
-    sheet = Sheet(layout.calculation, PURPOSE, frozen="A2", gridlines=True)
+def build(places: Places, scored: Scored) -> Sheet:
+    rows, first = places.shape.rows, places.inputs.first
+    sheet = Sheet(places.layout.calculation, PURPOSE, frozen="A2", gridlines=True)
     # The record number counts too, so that a record with every value missing is still scored.
-    in_use = f'IF(COUNTA({prefix(DATA)}{across(1, layout.number_column)})=0,"",ROW()-1)'
+    in_use = IF(COUNTA(across(1, places.number_column, DATA)).eq(0), "", ROW() - 1)
     sheet.header(1, first, "In use")
-    sheet.fill(2, first, rows, in_use, contents.numbers, styles.CENTRED)
-    add_prepared(
-        sheet,
-        layout.prepared,
-        first,
-        rows,
-        lambda index: prefix(DATA) + here(index + 1),
-        contents.records.raw,
-        contents.numbers,
-    )
-    if contents.plan.uses_target:
-        _add_actuals(sheet, contents)
-    if layout.is_compact:
-        _add_mirrors(sheet, contents)
-        for number, (tree, cells) in enumerate(zip(contents.ensemble.trees, layout.trees)):
-            formulas = leaf_formulas(tree, cells, contents.inputs, sheet.name, cells.first_column)
-            results = leaf_results(tree, cells, contents.places(number))
-            for column, ((header, formula), values) in enumerate(zip(formulas, results), cells.first_column):
-                sheet.header(1, column, f"{cells.sheet}: {header.lower()}")
-                sheet.fill(2, column, rows, formula, values)
+    sheet.fill(2, first, rows, in_use, scored.numbers, styles.CENTRED)
+    places.inputs.write(sheet, rows, lambda index: here(index + 1, DATA), scored.raw)
+    if scored.targets is not None:
+        for place, (name, targets) in enumerate(zip(places.shape.targets, scored.targets.T.tolist())):
+            values = ["" if math.isnan(value) else value for value in targets]
+            sheet.header(1, places.first_actual + place, f"{name}: class code" if places.ensemble.classes else name)
+            formula = _actual(places, here(places.first_target + place, DATA))
+            sheet.fill(2, places.first_actual + place, rows, formula, values)
+    places.layout.add_to_calculation(sheet, places, scored)
     return sheet
 
 
-def add_prepared(
-    sheet: Sheet,
-    prepared: Prepared,
-    first: int,
-    rows: int,
-    raw_cell: Callable[[int], str],
-    raw: Floats,
-    numbers: Values,
-) -> None:
-    """Every prepared column after the first."""
-    formulas = prepared.formulas(first, raw_cell)
-    for place, (formula, values) in enumerate(zip(formulas, [numbers, *prepared.values(raw)]), RECORD):
-        sheet.header(1, first + place, prepared.columns[place].header)
-        sheet.fill(
-            2, first + place, rows, formula, values, styles.CENTRED if place == RECORD else styles.Style(align="right")
-        )
-
-
-def _add_actuals(sheet: Sheet, contents: Contents) -> None:
-    layout, classes = contents.layout, contents.ensemble.classes
-    for place, name in enumerate(contents.plan.targets):
-        cell, labels = prefix(DATA) + here(layout.first_target + place), layout.constants.classes
-        if not classes or not labels:
-            formula = f'IF(ISNUMBER({cell}),{cell},"")'
-        elif labels.keys:
-            formula = labels.code_of(cell, otherwise='""')
-        else:
-            code = f"{cell}+0" if isinstance(classes.labels[0], bool) else f"MATCH({cell}+0,{labels.labels.ref()},0)-1"
-            formula = f'IFERROR(IF({cell}="","",{code}),"")'
-        values = ["" if math.isnan(value) else value for value in contents.targets[:, place].tolist()]
-        sheet.header(1, layout.first_actual + place, f"{name}: class code" if classes else name)
-        sheet.fill(2, layout.first_actual + place, contents.plan.rows, formula, values)
-
-
-def _add_mirrors(sheet: Sheet, contents: Contents) -> None:
-    """Shared formulas cannot reach another sheet, so each threshold is brought here once."""
-    layout = contents.layout
-    for column in sorted({cells.thresholds.column for cells in layout.trees}):
-        for right, header in enumerate(("Compared with (from the tree sheets)", *WALK_HEADERS)[: layout.mirror_width]):
-            sheet.header(1, column + right, header, width=0 if right else 22)
-    sheet.widen(layout.first_prepared - 1, 3)
-    for tree, cells in zip(contents.ensemble.trees, layout.trees):
-        origin = f"{prefix(cells.sheet)}{letters(layout.tree_columns.threshold)}"
-        formulas = [f"{origin}{row}" for row in range(2, len(tree.splits) + 2)]
-        sheet.formulas(cells.thresholds.row, cells.thresholds.column, formulas, list(map(compared_with, tree.splits)))
-        if cells.walk:
-            add_walk_table(sheet, cells.walk, walk_table(tree, layout.prepared))
-
-
-def add_walk_table(sheet: Sheet, area: Area, columns: list[list[int]]) -> None:
-    for right, values in enumerate(columns):
-        sheet.down(area.row, area.column + right, values, audited=True)
+def _actual(places: Places, cell: Cell) -> Expr:
+    classes, labels = places.ensemble.classes, places.parameters.classes
+    if not classes or not labels:
+        return IF(ISNUMBER(cell), cell, "")
+    if labels.keys:
+        return labels.code_of(cell, otherwise="")
+    code = cell + 0 if isinstance(classes.labels[0], bool) else MATCH(cell + 0, labels.labels.ref, 0) - 1
+    return IFERROR(IF(cell.eq(""), "", code), "")

@@ -6,15 +6,15 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from tree2xl.expression.addresses import Area
 from tree2xl.ir import sentence_case
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area
-from tree2xl.workbook.charts import Axis, Cells, Chart, Series, shortened
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Sheet, lines_for, magnitude, width_for
 from tree2xl.workbook.sheets.gallery import CHART_WIDTH, Gallery, fitted_axis
 from tree2xl.workbook.sheets.importance import CORRELATION_WARNING
-from tree2xl.workbook.styles import Style
+from tree2xl.workbook.snapshots import Snapshots
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.charts import Axis, Chart, Plotted, Series, shortened
+from tree2xl.xlsx.grid import Sheet, lines_for, magnitude, width_for
+from tree2xl.xlsx.styles import Style
 
 PDP, PDP_2D, ICE = "PDP", "PDP 2D", "ICE"
 MOST_CURVES = 12
@@ -26,27 +26,27 @@ _MAP_RESOLUTION = 15
 _MOST_BARS = 30
 
 
-def curve_features(contents: Contents, most: int = MOST_CURVES) -> list[int]:
-    explainer = contents.explainer
+def curve_features(snapshots: Snapshots, most: int = MOST_CURVES) -> list[int]:
+    explainer = snapshots.explainer
     ranked = explainer.ranking + [index for index in range(len(explainer.names)) if index not in explainer.ranking]
-    chosen = contents.choices.curves or (ranked if len(ranked) <= most else explainer.ranking[:most])
+    chosen = snapshots.choices.curves or (ranked if len(ranked) <= most else explainer.ranking[:most])
     return [index for index in chosen if len(explainer.grid(index))]
 
 
-def map_pairs(contents: Contents) -> list[tuple[int, int]]:
-    explainer, table = contents.explainer, contents.interactions.head(_PAIRS)
+def map_pairs(snapshots: Snapshots) -> list[tuple[int, int]]:
+    explainer, table = snapshots.explainer, snapshots.interactions.head(_PAIRS)
     strongest = [
         (explainer.index_of(first), explainer.index_of(second))
         for first, second in zip(table["first"], table["second"])
     ]
-    pairs = contents.choices.pairs or strongest or list(combinations(explainer.ranking[:2], 2))
+    pairs = snapshots.choices.pairs or strongest or list(combinations(explainer.ranking[:2], 2))
     return [pair for pair in pairs if all(len(explainer.grid(index)) for index in pair)]
 
 
-def _outputs_note(contents: Contents) -> list[str]:
+def _outputs_note(snapshots: Snapshots) -> list[str]:
     return (
         [f"Charts and maps show the first {CHARTED_OUTPUTS} outputs."]
-        if contents.ensemble.outputs > CHARTED_OUTPUTS
+        if snapshots.explainer.ensemble.output_count > CHARTED_OUTPUTS
         else []
     )
 
@@ -57,30 +57,30 @@ def _grid_style(values: pd.Index) -> Style:
     return styles.number(magnitude(values)).but(align="left")
 
 
-def _dependence(contents: Contents, index: int) -> tuple[pd.DataFrame, int]:
+def _dependence(snapshots: Snapshots, index: int) -> tuple[pd.DataFrame, int]:
     """An input's partial dependence, and how many of its rows come before the one for a missing value."""
-    if index not in contents.dependences:
-        contents.dependences[index] = contents.explainer.partial_dependence(index)
-    table = contents.dependences[index]
+    if index not in snapshots.dependences:
+        snapshots.dependences[index] = snapshots.explainer.partial_dependence(index)
+    table = snapshots.dependences[index]
     return table, int(table.index.notna().sum())
 
 
-def build_pdp(contents: Contents) -> Sheet:
-    explainer, scale = contents.explainer, contents.ensemble.prediction_scale
+def build_pdp(snapshots: Snapshots) -> Sheet:
+    explainer, scale = snapshots.explainer, snapshots.explainer.ensemble.prediction_scale
     gallery = Gallery(
         PDP,
         "Partial dependence",
-        contents.snapshot_note(scale),
+        snapshots.note(scale),
         f"The mean {scale} if every record had this value and kept its others. {CORRELATION_WARNING}",
-        *_outputs_note(contents),
+        *_outputs_note(snapshots),
     )
-    for index in curve_features(contents):
-        name, (table, size) = explainer.names[index], _dependence(contents, index)
+    for index in curve_features(snapshots):
+        name, (table, size) = explainer.names[index], _dependence(snapshots, index)
         gallery.table(name)
-        labels = [contents.layout.constants.missing_word if pd.isna(value) else value for value in table.index]
+        labels = [snapshots.missing_word if pd.isna(value) else value for value in table.index]
         grid = gallery.column(name, labels, _grid_style(table.index), labels)
         means = [
-            gallery.column(f"Mean {output}", table[output].to_numpy(), contents.output_style)
+            gallery.column(f"Mean {output}", table[output].to_numpy(), snapshots.formats.output)
             for output in explainer.output_names
         ]
         counts = gallery.column("Records", table["records"].to_numpy(), styles.WHOLE)
@@ -124,7 +124,7 @@ def build_pdp(contents: Contents) -> Sheet:
             y_axis = Axis(
                 y_title,
                 0 if min(table.iloc[:, :-1].min()) >= 0 else None,
-                number_format=styles.axis_format(contents.output_style),
+                number_format=styles.axis_format(snapshots.formats.output),
             )
             gallery.show(
                 Chart(kind, name, Axis("Category"), y_axis, series, CHART_WIDTH, height, legend=len(series) > 1),
@@ -141,30 +141,30 @@ def build_pdp(contents: Contents) -> Sheet:
     return gallery.sheet
 
 
-def build_ice(contents: Contents) -> Sheet:
-    explainer, scale = contents.explainer, contents.ensemble.prediction_scale
+def build_ice(snapshots: Snapshots) -> Sheet:
+    explainer, scale = snapshots.explainer, snapshots.explainer.ensemble.prediction_scale
     outputs = explainer.output_names[:CHARTED_OUTPUTS]
     gallery = Gallery(
         ICE,
         "Individual conditional expectation",
-        contents.snapshot_note(scale),
+        snapshots.note(scale),
         (
             f"Each grey line is one record, drawn by seed, as this feature alone changes; red is the PDP. "
             f"{CORRELATION_WARNING}"
         ),
         "Centred, every line starts from zero, so lines that fan out show that the feature's effect depends on others.",
-        *_outputs_note(contents),
+        *_outputs_note(snapshots),
     )
-    for index in curve_features(contents, max(1, min(_ICE_FEATURES, _ICE_CHART_ROWS // len(outputs)))):
-        name, (dependence, size) = explainer.names[index], _dependence(contents, index)
+    for index in curve_features(snapshots, max(1, min(_ICE_FEATURES, _ICE_CHART_ROWS // len(outputs)))):
+        name, (dependence, size) = explainer.names[index], _dependence(snapshots, index)
         for output, output_name in enumerate(outputs):
             curves, mean = explainer.ice(index, output=output), dependence.iloc[:size, output].to_numpy()
             title = shortened(name) + (f", {output_name}" if len(outputs) > 1 else "")
             gallery.show(
-                _ice_chart(gallery, contents, index, title, sentence_case(scale), curves, mean),
+                _ice_chart(gallery, snapshots, index, title, sentence_case(scale), curves, mean),
                 _ice_chart(
                     gallery,
-                    contents,
+                    snapshots,
                     index,
                     f"{title}, centred",
                     f"Change in {scale}",
@@ -176,36 +176,36 @@ def build_ice(contents: Contents) -> Sheet:
 
 
 def _ice_chart(
-    gallery: Gallery, contents: Contents, index: int, title: str, y_title: str, curves: pd.DataFrame, mean: np.ndarray
+    gallery: Gallery, snapshots: Snapshots, index: int, title: str, y_title: str, curves: pd.DataFrame, mean: np.ndarray
 ) -> Chart:
-    name, values = contents.explainer.names[index], curves.to_numpy()
+    name, values = snapshots.explainer.names[index], curves.to_numpy()
     gallery.table(title)
     grid = gallery.column(name, list(curves.index), _grid_style(curves.index), list(curves.index))
-    average = gallery.column("PDP", mean, contents.output_style.but(bold=True))
-    lines: list[Cells] = [
-        gallery.column(f"Record {record}", each, contents.output_style) for record, each in zip(curves, values.T)
+    average = gallery.column("PDP", mean, snapshots.formats.output.but(bold=True))
+    lines: list[Plotted] = [
+        gallery.column(f"Record {record}", each, snapshots.formats.output) for record, each in zip(curves, values.T)
     ]
     series = [
         Series("Records", grid, line, "BFC4CE", line=0.5, in_legend=not place) for place, line in enumerate(lines)
     ]
     series.append(Series("PDP", grid, average, styles.RED, line=2.5))
     y_axis = fitted_axis(y_title, min(values.min(), mean.min()), max(values.max(), mean.max()))
-    if contents.explainer.conditions.domains[index].is_ordered:
+    if snapshots.explainer.conditions.domains[index].is_ordered:
         return Chart(
             "scatter", title, fitted_axis(name, curves.index[0], curves.index[-1]), y_axis, series, CHART_WIDTH, 9
         )
     return Chart("line", title, Axis(name), y_axis, series, CHART_WIDTH, 10)
 
 
-def build_maps(contents: Contents) -> Sheet:
-    explainer, scale, sheet = contents.explainer, contents.ensemble.prediction_scale, Sheet(PDP_2D)
+def build_maps(snapshots: Snapshots) -> Sheet:
+    explainer, scale, sheet = snapshots.explainer, snapshots.explainer.ensemble.prediction_scale, Sheet(PDP_2D)
     row = sheet.heading(
         "Partial dependence on two features",
-        contents.snapshot_note(scale),
+        snapshots.note(scale),
         f"The mean {scale} if every record had both values: blue is low and red is high. {CORRELATION_WARNING}",
-        *_outputs_note(contents),
+        *_outputs_note(snapshots),
     )
-    for pair in map_pairs(contents):
+    for pair in map_pairs(snapshots):
         for output, table in zip(
             explainer.output_names[:CHARTED_OUTPUTS], explainer.partial_dependence_maps(*pair, _MAP_RESOLUTION)
         ):
@@ -214,7 +214,7 @@ def build_maps(contents: Contents) -> Sheet:
                 row,
                 1,
                 f"{down.name} (down) by {across.name} (across)"
-                + (f": {output}" if contents.ensemble.outputs > 1 else ""),
+                + (f": {output}" if snapshots.explainer.ensemble.output_count > 1 else ""),
                 styles.SECTION,
             )
             sheet.widen(1, width_for(list(down), 12, 60))
@@ -224,7 +224,7 @@ def build_maps(contents: Contents) -> Sheet:
                 sheet.put(row + 1, column, value, header)
                 sheet.widen(column, 13)
                 sheet.make_room(row + 1, lines_for(str(value), 11) if isinstance(value, str) else 1)
-                sheet.down(row + 2, column, means, contents.output_style.but(align="center"))
+                sheet.down(row + 2, column, means, snapshots.formats.output.but(align="center"))
             sheet.heat_maps.append(Area(sheet.name, row + 2, 2, *table.shape))
             row += len(table) + 3
     sheet.print_area = Area(sheet.name, 1, 1, row, _MAP_RESOLUTION + 1)

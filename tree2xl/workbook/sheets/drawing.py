@@ -5,13 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
-from tree2xl.ir import Leaf, Tree, plain
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area, fixed, letters
-from tree2xl.workbook.charts import shortened
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Highlight, Sheet, lines_for, text_width
-from tree2xl.workbook.styles import Style
+from tree2xl.expression.addresses import Area, fixed
+from tree2xl.expression.functions import LOOKUP, ROW
+from tree2xl.expression.nodes import ArrayLiteral, Cell, Expr
+from tree2xl.ir import Classes, Leaf, Tree, plain
+from tree2xl.workbook.places import TreeColumns
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.charts import shortened
+from tree2xl.xlsx.grid import Highlight, Sheet, lines_for, text_width
+from tree2xl.xlsx.styles import Style
 
 _MOST_ENDS = 128
 _ENDS_WHEN_CUT = 64
@@ -35,8 +37,7 @@ def _drawn_depth(tree: Tree, levels: int) -> int:
     return bisect_right(ends, _ENDS_WHEN_CUT) - 1
 
 
-def _leaf_boxes(tree: Tree, contents: Contents) -> Callable[[Leaf], tuple[str, Style]]:
-    classes = contents.ensemble.classes
+def _leaf_boxes(tree: Tree, classes: Classes | None) -> Callable[[Leaf], tuple[str, Style]]:
     if classes and len(tree.leaves[0].values) > 1:
 
         def by_class(leaf: Leaf) -> tuple[str, Style]:
@@ -55,22 +56,27 @@ def _leaf_boxes(tree: Tree, contents: Contents) -> Callable[[Leaf], tuple[str, S
     def by_value(leaf: Leaf) -> tuple[str, Style]:
         value = leaf.values[0]
         shown = f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
-        return f"Leaf {leaf.id}: {shown}{', …' * (len(leaf.values) > 1)}", _SHADES[
-            round(3 + 3 * (value - centre) / reach)
-        ]
+        more = ", …" if len(leaf.values) > 1 else ""
+        return f"Leaf {leaf.id}: {shown}{more}", _SHADES[round(3 + 3 * (value - centre) / reach)]
 
     return by_value
 
 
-def draw(sheet: Sheet, contents: Contents, tree: Tree, branches: Sequence[str], what_if: tuple[str, int]) -> int:
+def draw(
+    sheet: Sheet,
+    columns: TreeColumns,
+    tree: Tree,
+    classes: Classes | None,
+    branches: Sequence[str],
+    what_if: tuple[Expr, int],
+) -> int:
     """Draw the tree from row 2, and return the last row used.
 
     `branches` words the branch into each node. `what_if` is the formula and value of the What-if leaf's row in the
     table of leaves, counted from 1. A whole tree has each leaf in the same row as that table.
     """
-    columns = contents.layout.tree_columns
     depth = _drawn_depth(tree, columns.levels)
-    leaf_box = _leaf_boxes(tree, contents)
+    leaf_box = _leaf_boxes(tree, classes)
     # By level: each box's row, text and style; and from which leaf on, the What-if path passes through which row.
     boxes: list[list[tuple[int, str, Style]]] = [[] for _ in range(depth + 2)]
     stems: list[list[tuple[int, int]]] = [[] for _ in range(depth + 2)]
@@ -118,27 +124,29 @@ def _add_level(
             sheet.make_room(row, lines_for(text, width * 1.1))
     for top, bottom in stems:
         lines[top - 1 : bottom - 1] = [_STEM] * (bottom - top)
-    sheet.down(2, column, texts, looks, audited=True)
+    sheet.down(2, column, texts, looks)
     if column > 1:
         sheet.widen(column - 1, 2.6)
         sheet.down(2, column - 1, arrows, lines)
 
 
 def _light_path(
-    sheet: Sheet, box: Callable[[int], int], trails: list[dict[int, int]], row: int, what_if: tuple[str, int]
+    sheet: Sheet, box: Callable[[int], int], trails: list[dict[int, int]], row: int, what_if: tuple[Expr, int]
 ) -> None:
     """Below each level stands the row of its lit box, which one conditional format reads."""
     formula, leaf_row = what_if
     sheet.formula(row, 1, formula, leaf_row, _TRAIL.but(number_format='"What-if path:"'))
     for level, trail in enumerate(trails[1:], 1):
-        firsts, rows = ",".join(map(str, trail)), ",".join(map(str, trail.values()))
+        firsts, rows = ArrayLiteral(tuple(trail)), ArrayLiteral(tuple(trail.values()))
         lit = list(trail.values())[bisect_right(list(trail), leaf_row) - 1]
         sheet.formula(
             row,
             box(level),
-            f"LOOKUP({fixed(row, 1)},{{{firsts}}},{{{rows}}})",
+            LOOKUP(fixed(row, 1), firsts, rows),
             lit,
             _TRAIL.but(number_format='"row "0;;'),
         )
     area = Area(sheet.name, 2, box(1), row - 3, box(len(trails) - 1) - box(1) + 1)
-    sheet.highlights.append(Highlight(area, f"ROW()={letters(box(1))}${row}", styles.ORANGE))
+    sheet.highlights.append(
+        Highlight(area, ROW().eq(Cell(box(1), row, is_fixed=True, slides_across=True)), styles.ORANGE)
+    )

@@ -9,14 +9,14 @@ import numpy as np
 from tree2xl.arrays import Floats
 from tree2xl.explain.domains import HIGHEST, LOWEST, Condition, Domain, Edge
 from tree2xl.explain.regions import MOST_REGIONS, Region, cut_plane
+from tree2xl.expression.addresses import Area
 from tree2xl.ir import Leaf, Tree, plain
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area
-from tree2xl.workbook.charts import Axis, Cells, Chart, Series, shortened
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Sheet, Values, width_for
 from tree2xl.workbook.sheets.gallery import fitted_axis
-from tree2xl.workbook.styles import Style
+from tree2xl.workbook.snapshots import Snapshots
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.charts import Axis, Chart, Plotted, Series, shortened
+from tree2xl.xlsx.grid import CellValues, Sheet, width_for
+from tree2xl.xlsx.styles import Style
 
 FEATURE_SPACE = "Feature space"
 _POINTS = 1000
@@ -27,9 +27,9 @@ _LETTER_WIDTH, _LABEL_HEIGHT = 0.17, 0.5
 """In centimetres."""
 
 
-def plane_axes(contents: Contents) -> tuple[int, int] | None:
-    explainer = contents.explainer
-    strongest = contents.choices.plane or explainer.strongest_in_tree(contents.choices.plane_tree)
+def plane_axes(snapshots: Snapshots) -> tuple[int, int] | None:
+    explainer = snapshots.explainer
+    strongest = snapshots.choices.plane or explainer.strongest_in_tree(snapshots.choices.plane_tree)
     if not strongest or len(explainer.names) < 2:
         return None
     first, second, *_ = dict.fromkeys([*strongest, *explainer.ranking, 0, 1])
@@ -60,8 +60,8 @@ class _Side:
         return Condition(index, LOWEST, LOWEST, sum(1 << place for place in places))
 
 
-def _side(contents: Contents, index: int, edges: list[Edge], values: Floats) -> _Side:
-    domain, name = contents.explainer.conditions.domains[index], contents.explainer.names[index]
+def _side(snapshots: Snapshots, index: int, edges: list[Edge], values: Floats) -> _Side:
+    domain, name = snapshots.explainer.conditions.domains[index], snapshots.explainer.names[index]
     if not domain.is_ordered:
         positions = np.full(len(values), np.nan)
         for position, place in enumerate(domain.categories, 1):
@@ -96,7 +96,7 @@ class _Tables:
     def __init__(self, sheet: Sheet, row: int) -> None:
         self.sheet, self.row = sheet, row
 
-    def add(self, title: str, columns: dict[str, tuple[Values, Style]]) -> list[Cells]:
+    def add(self, title: str, columns: dict[str, tuple[CellValues, Style]]) -> list[Plotted]:
         self.sheet.put(self.row, 1, title, styles.SECTION)
         cells = []
         for column, (header, (values, style)) in enumerate(columns.items(), 1):
@@ -107,18 +107,22 @@ class _Tables:
         return cells
 
 
-def build(contents: Contents) -> Sheet:
-    explainer, number, sheet = contents.explainer, contents.choices.plane_tree, Sheet(FEATURE_SPACE)
-    tree, axes = contents.ensemble.trees[number], plane_axes(contents)
+def build(snapshots: Snapshots) -> Sheet:
+    explainer, number, sheet = snapshots.explainer, snapshots.choices.plane_tree, Sheet(FEATURE_SPACE)
+    tree, axes = snapshots.explainer.ensemble.trees[number], plane_axes(snapshots)
     assert axes
     regions = cut_plane(tree, explainer.conditions, axes)
     rows = explainer.rows[np.sort(np.random.default_rng(explainer.seed).permutation(len(explainer.rows))[:_POINTS])]
     sides = [
-        _side(contents, index, [edge for region in regions for edge in region.spans[axis]], explainer.raw[rows, index])
+        _side(snapshots, index, [edge for region in regions for edge in region.spans[axis]], explainer.raw[rows, index])
         for axis, index in enumerate(axes)
     ]
     names = [explainer.names[index] for index in axes]
-    of_output = f", for {contents.ensemble.output_names[tree.output]}" if contents.ensemble.outputs > 1 else ""
+    of_output = (
+        f", for {snapshots.explainer.ensemble.margin_names[tree.margin]}"
+        if snapshots.explainer.ensemble.margin_count > 1
+        else ""
+    )
     top = sheet.heading(
         f"Tree {number} in the plane of {shortened(names[0], 40)} and {shortened(names[1], 40)}",
         (
@@ -142,12 +146,12 @@ def build(contents: Contents) -> Sheet:
                 f"Key to {name}",
                 {"Number": (range(1, len(labels) + 1), styles.CENTRED), "Category": (labels, styles.PLAIN)},
             )
-    texts = _add_regions(tables, contents, regions, axes, sides)
+    texts = _add_regions(tables, snapshots, regions, axes, sides)
     printed = tables.row
-    _add_leaves(tables, contents, tree, axes)
+    _add_leaves(tables, snapshots, tree, axes)
     sheet.print_area = Area(sheet.name, 1, 1, min(tables.row - 1, printed + 40), 9)
 
-    dots = _dots(tables, contents, rows, sides)
+    dots = _dots(tables, snapshots, rows, sides)
     chart.series.extend([*dots, _cut_lines(tables, regions, sides), *_labels(tables, regions, sides, texts)])
     sheet.charts[0] = (top, 1, replace(chart, legend=len(dots) > 1))
     return sheet
@@ -158,14 +162,14 @@ def _short(value: float) -> str:
 
 
 def _add_regions(
-    tables: _Tables, contents: Contents, regions: list[Region], axes: tuple[int, int], sides: list[_Side]
+    tables: _Tables, snapshots: Snapshots, regions: list[Region], axes: tuple[int, int], sides: list[_Side]
 ) -> list[str]:
     """Returns each rectangle's label."""
-    explainer, number = contents.explainer, contents.choices.plane_tree
-    nodes, style = contents.ensemble.trees[number].nodes, contents.margin_style
+    explainer, number = snapshots.explainer, snapshots.choices.plane_tree
+    nodes, style = snapshots.explainer.ensemble.trees[number].nodes, snapshots.formats.margin
     leaves: list[list[Any]] = [[nodes[place] for place in region.leaves] for region in regions]
     values = [np.array([leaf.values[0] for leaf in each]) for each in leaves]
-    columns: dict[str, tuple[Values, Style]] = {"Rectangle": (range(1, len(regions) + 1), styles.CENTRED)}
+    columns: dict[str, tuple[CellValues, Style]] = {"Rectangle": (range(1, len(regions) + 1), styles.CENTRED)}
     for axis, (index, side) in enumerate(zip(axes, sides)):
         words = [explainer.conditions.words(side.condition(index, region.spans[axis])) for region in regions]
         columns[("Across", "Up")[axis]] = ([shortened(each, 1000) for each in words], styles.PLAIN)
@@ -173,7 +177,8 @@ def _add_regions(
     columns["Highest value"] = ([float(each.max()) for each in values], style)
     if explainer.cover is not None:
         covers = (
-            explainer.cover[contents.forest.roots[number] + np.array(region.leaves)] + 1e-30 for region in regions
+            explainer.cover[snapshots.explainer.forest.roots[number] + np.array(region.leaves)] + 1e-30
+            for region in regions
         )
         columns["Cover-weighted mean"] = (
             [float(np.average(each, weights=cover)) for each, cover in zip(values, covers)],
@@ -187,16 +192,16 @@ def _add_regions(
     return [_short(each[0]) if len(each) == 1 else f"{_short(each.min())} to {_short(each.max())}" for each in values]
 
 
-def _add_leaves(tables: _Tables, contents: Contents, tree: Tree, axes: tuple[int, int]) -> None:
-    conditions = contents.explainer.conditions
+def _add_leaves(tables: _Tables, snapshots: Snapshots, tree: Tree, axes: tuple[int, int]) -> None:
+    conditions = snapshots.explainer.conditions
     paths = [path for node, (_, path) in zip(tree.nodes, conditions.of_nodes(tree)) if isinstance(node, Leaf)]
-    columns: dict[str, tuple[Values, Style]] = {"Leaf id": ([leaf.id for leaf in tree.leaves], styles.CENTRED)}
+    columns: dict[str, tuple[CellValues, Style]] = {"Leaf id": ([leaf.id for leaf in tree.leaves], styles.CENTRED)}
     for title, index in zip(("Across", "Up"), axes):
         columns[title] = (
             [shortened(conditions.words(path[index]), 1000) if index in path else "any" for path in paths],
             styles.PLAIN,
         )
-    columns["Leaf value"] = ([leaf.values[0] for leaf in tree.leaves], contents.margin_style)
+    columns["Leaf value"] = ([leaf.values[0] for leaf in tree.leaves], snapshots.formats.margin)
     for title, index in zip(("Across", "Up"), axes):
         if conditions.domains[index].is_ordered:
             own = [path.get(index) for path in paths]
@@ -210,12 +215,12 @@ def _add_leaves(tables: _Tables, contents: Contents, tree: Tree, axes: tuple[int
     tables.add("Each leaf's bounds", columns)
 
 
-def _dots(tables: _Tables, contents: Contents, rows: np.ndarray, sides: list[_Side]) -> list[Series]:
-    classes = contents.ensemble.classes
+def _dots(tables: _Tables, snapshots: Snapshots, rows: np.ndarray, sides: list[_Side]) -> list[Series]:
+    classes = snapshots.explainer.ensemble.classes
     drawn = ~np.isnan(sides[0].positions + sides[1].positions)
     groups = {"Records": drawn}
-    if classes and contents.plan.uses_target and len(classes.labels) < len(_DOT_COLOURS):
-        actual = contents.targets[rows, 0]
+    if classes and snapshots.explainer.targets is not None and len(classes.labels) < len(_DOT_COLOURS):
+        actual = snapshots.explainer.targets[rows, 0]
         groups = {f"Actual {plain(label)}": drawn & (actual == code) for code, label in enumerate(classes.labels)}
         groups["No target"] = drawn & np.isnan(actual)
     columns = {

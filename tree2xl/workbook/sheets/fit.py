@@ -1,184 +1,182 @@
 """Fit: how well the live predictions match the target, for each group of records."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tree2xl.arrays import Floats, Ints
-from tree2xl.ir import plain
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area, fixed, here, prefix
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Sheet, width_for
-from tree2xl.workbook.layout import DATA, FIT, SCORE, Layout
+from tree2xl.arrays import Floats
+from tree2xl.expression.addresses import Area, here
+from tree2xl.expression.functions import ABS, AND, AVERAGEIF, COUNTIF, COUNTIFS, IF, IFERROR, INDEX, ISNUMBER, SQRT
+from tree2xl.expression.nodes import Expr, Term
+from tree2xl.ir import Classes, plain
+from tree2xl.records.extras import Extra
+from tree2xl.workbook.places import Places
+from tree2xl.workbook.scored import Scored
+from tree2xl.workbook.shape import Shape
+from tree2xl.workbook_format.names import DATA, FIT, SCORE
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Sheet, width_for
+from tree2xl.xlsx.styles import Style
 
 MOST_CLASSES_IN_A_MATRIX = 30
 _FIRST_ROW = 5
 
 
-def group_names(layout: Layout) -> list[str]:
-    return [*layout.plan.groups, "Other records"] if layout.plan.groups else ["All records"]
+Measure = Callable[[int], tuple[Expr, Any]]
+"""From a group's number to a formula and its value."""
 
 
-def first_record_column(layout: Layout) -> int:
-    classes = len(layout.ensemble.classes.labels) if layout.ensemble.classes else 0
-    return max(len(group_names(layout)), classes * (classes <= MOST_CLASSES_IN_A_MATRIX), 7) + 3
+def _group_names(shape: Shape) -> list[str]:
+    return [*shape.groups, "Other records"] if shape.groups else ["All records"]
 
 
-def build(contents: Contents) -> Sheet:
-    layout, sheet = contents.layout, Sheet(FIT)
+def first_record_column(places: Places) -> int:
+    classes = len(places.ensemble.classes.labels) if places.ensemble.classes else 0
+    return max(len(_group_names(places.shape)), classes if classes <= MOST_CLASSES_IN_A_MATRIX else 0, 7) + 3
+
+
+def build(places: Places, scored: Scored, marks: Extra | None, style: Style) -> Sheet:
+    """`marks` put each record in its group, and `style` is the target's."""
+    sheet, classes = Sheet(FIT), places.ensemble.classes
     sheet.heading(
         "How well the model fits",
         "Live, over the rows of Data that have a target.",
         "The columns to the right are its workings.",
     )
-    classes = contents.ensemble.classes
     sheet.widen(1, width_for([f"Actual {label}" for label in (classes.labels if classes else ())], 24))
-    for column in range(2, first_record_column(layout) - 1):
+    for column in range(2, first_record_column(places) - 1):
         sheet.widen(column, 15)
-    row = _add_classes(sheet, contents) if classes else _add_errors(sheet, contents)
-    sheet.print_area = Area(FIT, 1, 1, row, first_record_column(layout) - 2)
+    row = _FIRST_ROW
+    for target in range(len(places.shape.targets)):
+        workings = _Workings(sheet, places, scored, marks, target)
+        row = _add_classes(workings, classes, scored) if classes else _add_errors(workings, scored, row, style)
+    sheet.print_area = Area(FIT, 1, 1, row, first_record_column(places) - 2)
     return sheet
 
 
-def _working(sheet: Sheet, contents: Contents, column: int, header: str, formula: str, values: Floats | Ints) -> str:
-    """Add a column with a row for each record, and return a reference to all of it."""
-    sheet.header(1, column, header)
-    cells = ["" if math.isnan(value) else value for value in values.tolist()]
-    return sheet.fill(2, column, contents.plan.rows, formula, cells).area.ref(FIT)
+class _Workings:
+    """For one target, the columns with a row for each record. The first is its group, if it counts."""
 
-
-def _add_groups(sheet: Sheet, contents: Contents, column: int, target: int) -> tuple[str, Floats]:
-    """The number of each record's group, or nothing if it lacks a target or a prediction."""
-    layout, groups = contents.layout, contents.plan.groups
-    number, numbers = "1", np.ones(len(contents.records))
-    if layout.constants.groups:
-        number = f"{layout.constants.groups.code_of(prefix(DATA) + here(layout.group_column), str(len(groups)))}+1"
-        marks = [
-            mark if mark is None else plain(mark)
-            for mark in (contents.records.group.cells if contents.records.group else ())
-        ]
-        numbers = np.array(
-            [groups.index(mark) + 1 if mark in groups else len(groups) + 1 for mark in marks], dtype=float
+    def __init__(self, sheet: Sheet, places: Places, scored: Scored, marks: Extra | None, target: int) -> None:
+        assert scored.targets is not None
+        self.sheet, self.places, self.target = sheet, places, target
+        self._free = first_record_column(places) + 6 * target
+        self.group = here(self._free)
+        self.actual, self.actuals = (
+            here(places.first_actual + target, places.layout.calculation),
+            scored.targets[:, target],
         )
-    numbers[np.isnan(contents.targets[:, target])] = np.nan
-    both = f"AND(ISNUMBER({_actual(layout, target)}),ISNUMBER({prefix(SCORE)}{here(1)}))"
-    return _working(sheet, contents, column, "Group number", f'IF({both},{number},"")', numbers), numbers
+
+        number: Term = 1
+        self.numbers, names = np.ones(len(scored.raw)), places.shape.groups
+        if places.parameters.groups and marks:
+            number = places.parameters.groups.code_of(here(places.group_column, DATA), len(names)) + 1
+            self.numbers[:] = [len(names) + 1 if mark is None else names.index(plain(mark)) + 1 for mark in marks.cells]
+        self.numbers[np.isnan(self.actuals)] = np.nan
+        has_both = AND(ISNUMBER(self.actual), ISNUMBER(here(1, SCORE)))
+        self.groups = self._column("Group number", IF(has_both, number, ""), self.numbers).ref
+
+    def _column(self, header: str, formula: Expr, values: Floats) -> Area:
+        self.sheet.header(1, self._free, header)
+        cells = ["" if math.isnan(value) else value for value in values.tolist()]
+        self._free += 1
+        return self.sheet.fill(2, self._free - 1, self.places.shape.rows, formula, cells).area
+
+    def add(self, header: str, formula: Expr, values: Any) -> "_Working":
+        values = np.where(np.isnan(self.numbers), np.nan, values)
+        return _Working(self._column(header, IF(self.group.eq(""), "", formula), values), values)
+
+    def count(self, group: int) -> tuple[Expr, Any]:
+        return COUNTIF(self.groups, group), (self.numbers == group).sum()
+
+    def mean(self, working: "_Working", group: int) -> tuple[Expr, Any]:
+        values = working.values[self.numbers == group]
+        return AVERAGEIF(self.groups, group, working.area.ref), values.sum() / np.float64(len(values))
+
+    def add_measures(self, row: int, title: str, measures: dict[str, tuple[Style, Measure]]) -> int:
+        """Returns the next free row."""
+        sheet = self.sheet
+        sheet.header(row, 1, title, sheet.widths[1])
+        sheet.down(row + 1, 1, list(measures), styles.ROW_HEADER)
+        for group, name in enumerate(_group_names(self.places.shape), 1):
+            sheet.header(row, group + 1, name)
+            for down, (style, measure) in enumerate(measures.values(), row + 1):
+                with np.errstate(all="ignore"):
+                    formula, value = measure(group)
+                sheet.formula(down, group + 1, IFERROR(formula, ""), float(value) if np.isfinite(value) else "", style)
+        return row + len(measures) + 2
 
 
-def _actual(layout: Layout, target: int) -> str:
-    return prefix(layout.calculation) + here(layout.first_actual + target)
+class _Working(NamedTuple):
+    area: Area
+    values: Floats
+
+    @property
+    def cell(self) -> Expr:
+        return here(self.area.column)
 
 
-def _add_measures(
-    sheet: Sheet, layout: Layout, row: int, title: str, measures: dict[str, tuple[styles.Style, Any]]
-) -> int:
-    """Each measure is a function from a group's number to its formula and value. Returns the next free row."""
-    sheet.header(row, 1, title, sheet.widths[1])
-    sheet.down(row + 1, 1, list(measures), styles.ROW_HEADER)
-    for group, name in enumerate(group_names(layout), 1):
-        sheet.header(row, group + 1, name)
-        for down, (style, measure) in enumerate(measures.values(), row + 1):
-            with np.errstate(all="ignore"):
-                formula, value = measure(group)
-            sheet.formula(down, group + 1, f'IFERROR({formula},"")', float(value) if np.isfinite(value) else "", style)
-    return row + len(measures) + 2
-
-
-def _add_classes(sheet: Sheet, contents: Contents) -> int:
-    layout, column = contents.layout, first_record_column(contents.layout)
-    assert contents.ensemble.classes and contents.scores.classes is not None
-    groups, numbers = _add_groups(sheet, contents, column, 0)
-    guard, actual = f'IF({here(column)}="","",', np.where(np.isnan(numbers), np.nan, contents.targets[:, 0])
-    predicted = np.where(np.isnan(numbers), np.nan, contents.scores.classes)
-    actuals = _working(sheet, contents, column + 1, "Actual class code", f"{guard}{_actual(layout, 0)})", actual)
-    predictions = _working(
-        sheet,
-        contents,
-        column + 2,
-        "Predicted class code",
-        f"{guard}{layout.score.class_place(prefix(SCORE))}-1)",
-        predicted,
-    )
-    is_right = np.where(np.isnan(numbers), np.nan, actual == predicted)
-    rights = _working(
-        sheet, contents, column + 3, "Right?", f"{guard}IF({here(column + 1)}={here(column + 2)},1,0))", is_right
-    )
-    measures = {
-        "Records": (styles.WHOLE, lambda group: (f"COUNTIF({groups},{group})", (numbers == group).sum())),
-        "Accuracy": (
-            styles.PERCENT,
-            lambda group: (
-                f"AVERAGEIF({groups},{group},{rights})",
-                is_right[numbers == group].sum() / (numbers == group).sum(),
-            ),
-        ),
+def _add_classes(workings: _Workings, classes: Classes, scored: Scored) -> int:
+    sheet, shape = workings.sheet, workings.places.shape
+    actual = workings.add("Actual class code", workings.actual, workings.actuals)
+    place = workings.places.score.formula_of(classes.decision, SCORE)
+    predicted = workings.add("Predicted class code", place - 1, scored.scores.classes)
+    is_right = workings.add("Right?", IF(actual.cell.eq(predicted.cell), 1, 0), actual.values == predicted.values)
+    measures: dict[str, tuple[Style, Measure]] = {
+        "Records": (styles.WHOLE, workings.count),
+        "Accuracy": (styles.PERCENT, partial(workings.mean, is_right)),
     }
-    row = _add_measures(sheet, layout, _FIRST_ROW, "Measure", measures)
+    row = workings.add_measures(_FIRST_ROW, "Measure", measures)
 
-    labels = list(map(plain, contents.ensemble.classes.labels))
-    for group, name in enumerate(
-        group_names(layout)[: len(layout.plan.groups) or 1] if len(labels) <= MOST_CLASSES_IN_A_MATRIX else (), 1
-    ):
+    labels = list(map(plain, classes.labels))
+    if len(labels) > MOST_CLASSES_IN_A_MATRIX:
+        return row
+    for group, name in enumerate(shape.groups or _group_names(shape), 1):
         sheet.put(row, 1, f"Confusion matrix: {name}", styles.SECTION)
         sheet.down(row + 2, 1, [f"Actual {label}" for label in labels], styles.ROW_HEADER)
         for guess, label in enumerate(labels):
             sheet.header(row + 1, guess + 2, f"Predicted {label}")
             for truth in range(len(labels)):
-                formula = f"COUNTIFS({groups},{group},{actuals},{truth},{predictions},{guess})"
-                count = int(((numbers == group) & (actual == truth) & (predicted == guess)).sum())
-                style = styles.WHOLE.but(borders="lrtb", fill=styles.GOOD_FILL * (truth == guess))
+                formula = COUNTIFS(workings.groups, group, actual.area.ref, truth, predicted.area.ref, guess)
+                count = int(
+                    ((workings.numbers == group) & (actual.values == truth) & (predicted.values == guess)).sum()
+                )
+                style = styles.WHOLE.but(borders="lrtb", fill=styles.GOOD_FILL if truth == guess else "")
                 sheet.formula(row + 2 + truth, guess + 2, formula, count, style)
         row += len(labels) + 3
     return row
 
 
-def _add_errors(sheet: Sheet, contents: Contents) -> int:
-    row = _FIRST_ROW
-    for target in range(len(contents.plan.targets)):
-        row = _add_errors_of(sheet, contents, target, row)
-    return row
-
-
-def _add_errors_of(sheet: Sheet, contents: Contents, target: int, row: int) -> int:
-    layout, column = contents.layout, first_record_column(contents.layout) + 6 * target
-    groups, numbers = _add_groups(sheet, contents, column, target)
-    actual = np.where(np.isnan(numbers), np.nan, contents.targets[:, target])
-    errors, spreads = contents.scores.outputs[:, target] - actual, np.full(len(actual), np.nan)
+def _add_errors(workings: _Workings, scored: Scored, row: int, style: Style) -> int:
+    places, target, numbers = workings.places, workings.target, workings.numbers
+    actual = workings.add("Actual", workings.actual, workings.actuals)
+    prediction = here(places.score.outputs[target], SCORE)
+    error = workings.add("Error", prediction - actual.cell, scored.scores.outputs[:, target] - actual.values)
+    absolute = workings.add("Absolute error", ABS(error.cell), np.abs(error.values))
+    squared = workings.add("Squared error", error.cell**2, error.values**2)
+    group_means = np.full(len(numbers), np.nan)
     for group in np.unique(numbers[~np.isnan(numbers)]):
-        spreads[numbers == group] = (actual[numbers == group] - actual[numbers == group].mean()) ** 2
-    means = f"{fixed(row + 2, 2)}:{fixed(row + 2, 1 + len(group_names(layout)))}"
-    workings = {
-        "Actual": (_actual(layout, target), actual),
-        "Error": (f"{prefix(SCORE)}{here(layout.score.outputs[target])}-{here(column + 1)}", errors),
-        "Absolute error": (f"ABS({here(column + 2)})", np.abs(errors)),
-        "Squared error": (f"{here(column + 2)}^2", errors**2),
-        "Squared gap to the mean": (f"({here(column + 1)}-INDEX({means},1,{here(column)}))^2", spreads),
-    }
-    areas = {
-        header: _working(sheet, contents, column + right, header, f'IF({here(column)}="","",{formula})', values)
-        for right, (header, (formula, values)) in enumerate(workings.items(), 1)
-    }
+        group_means[numbers == group] = actual.values[numbers == group].mean()
+    means = Area(FIT, row + 2, 2, 1, len(_group_names(places.shape)))
+    own_mean = INDEX(means.ref, 1, workings.group) if means.width > 1 else means.ref
+    spread = workings.add("Squared gap to the mean", (actual.cell - own_mean) ** 2, (actual.values - group_means) ** 2)
 
-    def mean(header: str, group: int) -> tuple[str, Any]:
-        values = workings[header][1][numbers == group]
-        return f"AVERAGEIF({groups},{group},{areas[header]})", values.sum() / np.float64(len(values))
+    def rmse(group: int) -> tuple[Expr, Any]:
+        formula, value = workings.mean(squared, group)
+        return SQRT(formula), np.sqrt(value)
 
-    def rmse(group: int) -> tuple[str, Any]:
-        formula, value = mean("Squared error", group)
-        return f"SQRT({formula})", np.sqrt(value)
+    def r_squared(group: int) -> tuple[Expr, Any]:
+        (missed, left), (around, total) = workings.mean(squared, group), workings.mean(spread, group)
+        return 1 - missed / around, 1 - left / total
 
-    def r_squared(group: int) -> tuple[str, Any]:
-        (missed, left), (spread, total) = mean("Squared error", group), mean("Squared gap to the mean", group)
-        return f"1-{missed}/{spread}", 1 - left / total
-
-    style = contents.target_style
-    measures = {
-        "Records": (styles.WHOLE, lambda group: (f"COUNTIF({groups},{group})", (numbers == group).sum())),
-        "Mean target": (style, lambda group: mean("Actual", group)),
+    measures: dict[str, tuple[Style, Measure]] = {
+        "Records": (styles.WHOLE, workings.count),
+        "Mean target": (style, partial(workings.mean, actual)),
         "RMSE": (style, rmse),
-        "MAE": (style, lambda group: mean("Absolute error", group)),
+        "MAE": (style, partial(workings.mean, absolute)),
         "R²": (styles.number(1), r_squared),
     }
-    return _add_measures(sheet, layout, row, contents.plan.targets[target], measures)
+    return workings.add_measures(row, places.shape.targets[target], measures)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area
-from tree2xl.workbook.charts import Axis, Cells, Chart
-from tree2xl.workbook.grid import Sheet, Values, width_for
-from tree2xl.workbook.styles import Style
+from tree2xl.expression.addresses import Area
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.charts import Axis, Chart, Plotted
+from tree2xl.xlsx.grid import CellValues, Sheet, width_for
+from tree2xl.xlsx.styles import Style
 
 CHART_WIDTH = 15.0
 _CHART_COLUMN_WIDTH = 82
@@ -29,7 +29,9 @@ class Gallery:
         self._column += 1
         self.sheet.put(self._top - 2, self._column + 1, title, styles.SECTION)
 
-    def column(self, header: str, values: Values, style: Style = styles.PLAIN, labels: Sequence[Any] = ()) -> Cells:
+    def column(
+        self, header: str, values: CellValues, style: Style = styles.PLAIN, labels: Sequence[Any] = ()
+    ) -> Plotted:
         """Add a column to the last table. `labels` are texts that it must be wide enough for."""
         self._column += 1
         self.sheet.header(self._top - 1, self._column, header)

@@ -4,12 +4,12 @@ import pandas as pd
 
 from tree2xl.explain.explainer import PERMUTATIONS
 from tree2xl.explain.importance import loss_name
+from tree2xl.expression.addresses import Area
 from tree2xl.ir import sentence_case
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area
-from tree2xl.workbook.charts import Axis, Chart, Series
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Sheet, magnitude, width_for
+from tree2xl.workbook.snapshots import Snapshots
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.charts import Axis, Chart, Series
+from tree2xl.xlsx.grid import Sheet, magnitude, width_for
 
 IMPORTANCE, INTERACTIONS = "Importance", "Interactions"
 CORRELATION_WARNING = "Where features are correlated, this tries combinations that never occur, which can mislead."
@@ -24,8 +24,8 @@ def _title(measure: str) -> str:
     return _TITLES.get(measure, sentence_case(measure))
 
 
-def _definitions(contents: Contents) -> dict[str, str]:
-    ensemble = contents.ensemble
+def _definitions(snapshots: Snapshots) -> dict[str, str]:
+    ensemble = snapshots.explainer.ensemble
     cover = "the library's weight of training records" if ensemble.has_cover else "the records in Data"
     return {
         "splits": "How many splits test the feature.",
@@ -35,7 +35,7 @@ def _definitions(contents: Contents) -> dict[str, str]:
         "average cover": "The same, for each split on average.",
         "library": "The model's feature_importances_, as the library reports it.",
         "mean |SHAP|": f"How far the feature moves a record's {ensemble.margin_scale}, up or down, on average"
-        + (", summed over the outputs." if ensemble.outputs > 1 else "."),
+        + (", summed over the outputs." if ensemble.margin_count > 1 else "."),
         "permutation": (
             f"How much the {loss_name(ensemble)} rises when the feature's column is shuffled, "
             f"over {PERMUTATIONS} seeded shuffles."
@@ -48,10 +48,10 @@ def _bar_height(bars: int) -> float:
     return 3.2 + 0.48 * bars
 
 
-def build_importance(contents: Contents) -> Sheet:
-    table, sheet = contents.explainer.importance(), Sheet(IMPORTANCE)
+def build_importance(snapshots: Snapshots) -> Sheet:
+    table, sheet = snapshots.explainer.importance(), Sheet(IMPORTANCE)
     notes = [
-        contents.snapshot_note("each measure's own") if len(contents.records) else "Snapshot, from the trees alone."
+        snapshots.note("each measure's own") if len(snapshots.explainer.raw) else "Snapshot, from the trees alone."
     ]
     row = sheet.heading(
         "What the model relies on", *notes, *([f"Permutation: {CORRELATION_WARNING}"] if "permutation" in table else [])
@@ -69,7 +69,7 @@ def build_importance(contents: Contents) -> Sheet:
             style = styles.WHOLE if measure == "splits" else styles.number(magnitude(table[measure]))
             sheet.data_bars.append(sheet.down(row + 1, column, table[measure].to_numpy(), style).area)
         row += len(table) + 2
-        definitions = {_title(measure): text for measure, text in _definitions(contents).items() if measure in table}
+        definitions = {_title(measure): text for measure, text in _definitions(snapshots).items() if measure in table}
         sheet.down(row, 1, list(definitions), styles.BOLD)
         sheet.down(row, 2, list(definitions.values()))
         return row + len(definitions) + 1
@@ -104,8 +104,8 @@ def _add_charts(sheet: Sheet, table: pd.DataFrame, row: int) -> int:
     return below
 
 
-def build_interactions(contents: Contents) -> Sheet:
-    table, sheet = contents.interactions.head(_PAIRS), Sheet(INTERACTIONS)
+def build_interactions(snapshots: Snapshots) -> Sheet:
+    table, sheet = snapshots.interactions.head(_PAIRS), Sheet(INTERACTIONS)
     measure = "gain" if "gain" in table else "count"
     row = sheet.heading(
         "Features that work together",

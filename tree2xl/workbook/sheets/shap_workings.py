@@ -1,204 +1,212 @@
 """SHAP workings: the What-if record's exact SHAP values in ordinary formulas, or its path contributions."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from tree2xl.arrays import Floats
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area, fixed, here, letters, prefix
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Sheet
-from tree2xl.workbook.layout import SHAP_WORKINGS, WHAT_IF_ROW, WHAT_IF_WORKINGS, Layout
-from tree2xl.workbook.sheets import reasons
-from tree2xl.workbook.tree_formulas import Inputs, split_tests
+from tree2xl.explain.shap import TreeShap
+from tree2xl.expression.addresses import Area, fixed, here
+from tree2xl.expression.functions import IF, INDEX, MATCH, SUMIFS, SUMPRODUCT
+from tree2xl.expression.nodes import Cell, Expr, Hole, Span
+from tree2xl.expression.rendering import Formula, Template
+from tree2xl.workbook.places import WHAT_IF_ROW, Places
+from tree2xl.workbook.scored import Formats, Scored
+from tree2xl.workbook.scoring.walks import goes_left
+from tree2xl.workbook.sheets import reasons as reasoning
+from tree2xl.workbook_format.names import SHAP_WORKINGS
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Sheet
 
-FIRST_COLUMN = reasons.WIDTH + 2
+FIRST_COLUMN = reasoning.WIDTH + 2
 FIRST_ROW = 9
+_TREE, _NODE, _INPUT, _MARGIN, _SHARE, _FOLLOWS, _CREDIT, _DOWN = range(FIRST_COLUMN, FIRST_COLUMN + 8)
+_T_ROW, _REST_ROW, _WEIGHT_ROW = range(FIRST_ROW - 4, FIRST_ROW - 1)
+_OWN, _PARENT, _EARLIER, _LEFT, _RIGHT, _LEAF = map(Hole, ("own", "parent", "earlier", "left", "right", "leaf"))
 
 _SHAP_NOTES = (
-    (
-        "Live. A row for each node; the branch into it tests one feature. Exact path-dependent TreeSHAP, "
-        "by quadrature at the points t."
-    ),
-    (
-        "Follows: the record meets every condition on that feature so far. Share: the cover that does. "
-        "a = share × (1 − t) + follows × t."
-    ),
-    (
-        "Down: the product of a along the path, once for each feature. Up: the leaves' values times Down, "
-        "summed. Credit goes to the feature."
-    ),
+    "Live. A row for each node; the branch into it tests one feature. Exact path-dependent TreeSHAP, "
+    "by quadrature at the points t.",
+    "Follows: the record meets every condition on that feature so far. Share: the cover that does. "
+    "a = share × (1 − t) + follows × t.",
+    "Down: the product of a along the path, once for each feature. Up: the leaves' values times Down, "
+    "summed. Credit goes to the feature.",
 )
 _PATH_NOTES = (
-    (
-        "Live. This model is too large for exact SHAP in cells, so these are path contributions, "
-        "which are not SHAP values."
-    ),
-    (
-        "From the What-if record's leaf up to the root, each branch credits its feature with the change in the "
-        "mean of the leaves below."
-    ),
+    "Live. This model is too large for exact SHAP in cells, so these are path contributions, "
+    "which are not SHAP values.",
+    "From the What-if record's leaf up to the root, each branch credits its feature with the change in the "
+    "mean of the leaves below.",
 )
 
 
-def build(contents: Contents) -> Sheet:
+def build(places: Places, start: Scored, shap: TreeShap, reasons: reasoning.Reasons, formats: Formats) -> Sheet:
     sheet = Sheet(SHAP_WORKINGS, gridlines=True)
-    is_exact = contents.plan.contributions == "shap"
-    sheet.heading("SHAP workings" if is_exact else "Path contributions", *(_SHAP_NOTES if is_exact else _PATH_NOTES))
-    reasons.add_workings(sheet, contents, (_add_shap if is_exact else _add_paths)(sheet, contents))
+    if reasons.is_exact:
+        sheet.heading("SHAP workings", *_SHAP_NOTES)
+        total_of = _add_shap(sheet, places, start, shap)
+    else:
+        sheet.heading("Path contributions", *_PATH_NOTES)
+        total_of = _add_paths(sheet, places, start, shap)
+    reasoning.add_workings(sheet, places, reasons, total_of, formats.margin)
     return sheet
 
 
-def _fed_outputs(contents: Contents, trees: Any) -> Any:
-    return contents.forest.first_output[trees] + 1
+def _summed_by_input(places: Places, credits: Area, inputs: Area, margins: Area) -> Callable[[int], Expr]:
+    """One input's total. Where each tree feeds one margin, only the chosen margin's trees count."""
+    ensemble, chosen = places.ensemble, places.what_if.chosen_margin.ref
+    of_margin = (margins.ref, chosen) if ensemble.margin_count > ensemble.leaf_width else ()
+    return lambda index: SUMIFS(credits.ref, inputs.ref, index + 1, *of_margin)
 
 
-def _summed_by_input(layout: Layout, credits: Area, inputs: Area, outputs: Area) -> Callable[[int], str]:
-    """The formula of one input's total. Where each tree feeds one output, only the chosen output's trees count."""
-    ensemble, chosen = layout.ensemble, layout.what_if.chosen_output.ref()
-    of_output = f",{outputs.ref(SHAP_WORKINGS)},{chosen}" if ensemble.outputs > ensemble.leaf_width else ""
-    return lambda index: f"SUMIFS({credits.ref(SHAP_WORKINGS)},{inputs.ref(SHAP_WORKINGS)},{index + 1}{of_output})"
+def _factor(row: Hole, rest: Expr, t: Expr) -> Expr:
+    """What the notes call a."""
+    return Cell(_SHARE, row) * rest + Cell(_FOLLOWS, row) * t
 
 
-def _add_shap(sheet: Sheet, contents: Contents) -> Callable[[int], str]:
-    layout, forest, shap = contents.layout, contents.forest, contents.explainer.tree_shap
-    count, nodes = len(shap.points), np.flatnonzero(forest.depth > 0)
-    tree_, node_, input_, output_, share_, follows_, credit_, down_ = range(FIRST_COLUMN, FIRST_COLUMN + 8)
-    up_ = down_ + count
+def _product(down: int, has_parent: bool, has_earlier: bool) -> Expr:
+    rest, t = (replace(fixed(row, down), slides_across=True) for row in (_REST_ROW, _T_ROW))
+    product = _factor(_OWN, rest, t)
+    if has_parent:
+        product = Cell(down, _PARENT) * product
+    return product / _factor(_EARLIER, rest, t) if has_earlier else product
+
+
+def _leaf_value(places: Places, number: int) -> Expr:
+    own, width = places.trees[number], places.ensemble.leaf_width
+    first = Cell(own.leaf_ids.column + 1, _LEAF, own.sheet)
+    value: Expr = first
+    if width > 1:
+        value = INDEX(Span(first, replace(first, column=first.column + width - 1)), 1, places.what_if.chosen_margin.ref)
+    return places.parameters.averaged(value * own.weight.ref if own.weight else value)
+
+
+def _add_shap(sheet: Sheet, places: Places, start: Scored, shap: TreeShap) -> Callable[[int], Expr]:
+    forest, count = start.forest, len(shap.points)
+    nodes, first_up = np.flatnonzero(forest.depth > 0), _DOWN + count
     headers = ["Tree", "Node", "Feature number", "Output number", "Share", "Follows", "Credit"]
     headers += [f"{way} at t{point + 1}" for way in ("Down", "Up") for point in range(count)]
     for column, header in enumerate(headers, FIRST_COLUMN):
         sheet.header(FIRST_ROW - 1, column, header)
-    t_row, rest_row, weight_row = range(FIRST_ROW - 4, FIRST_ROW - 1)
-    sheet.down(t_row, credit_, ["t", "1 − t", "Weight"], styles.BOLD)
+    sheet.down(_T_ROW, _CREDIT, ["t", "1 − t", "Weight"], styles.BOLD)
     for point, constants in enumerate(np.column_stack([shap.points, 1 - shap.points, shap.weights])):
-        sheet.down(t_row, down_ + point, constants, audited=True)
-
-    rows = np.zeros(len(forest.ids), dtype=int)
-    rows[nodes] = np.arange(FIRST_ROW, FIRST_ROW + len(nodes))
-    for column, values in (
-        (tree_, forest.tree),
-        (node_, forest.ids),
-        (input_, shap.edge_input + 1),
-        (output_, _fed_outputs(contents, forest.tree)),
-    ):
-        sheet.down(FIRST_ROW, column, values[nodes], audited=True)
-    sheet.down(FIRST_ROW, share_, shap.share[nodes], audited=contents.has_own_cover)
+        sheet.down(_T_ROW, _DOWN + point, constants)
+    by_node = (forest.tree, forest.ids, shap.edge_input + 1, forest.first_margin[forest.tree] + 1, shap.share)
+    for column, values in enumerate(by_node, _TREE):
+        sheet.down(FIRST_ROW, column, values[nodes])
 
     # Row 0 stands for a root, where the share, the factor and the product are all 1.
-    own, parents, earlier = (rows[each].tolist() for each in (nodes, forest.parent[nodes], shap.earlier[nodes]))
-    lefts, rights = (rows[forest.children[nodes, side]].tolist() for side in (0, 1))
-    branches, leaf_values = _branches(contents)
-    z, o = letters(share_), letters(follows_)
-    workings = next(shap.workings(forest.prepare(contents.what_if.raw[:1]), slice(0, len(forest.ids))))
-    follows = [f"{branch}*{o}{before}" if before else branch for branch, before in zip(branches, earlier)]
-    sheet.formulas(FIRST_ROW, follows_, follows, workings.follows[nodes, 0])
+    row_of = np.zeros(len(forest.ids), dtype=int)
+    row_of[nodes] = np.arange(FIRST_ROW, FIRST_ROW + len(nodes))
+    leaves_before = np.concatenate([tree.leaves_before for tree in places.ensemble.trees])
+    related = {
+        _OWN: row_of[nodes],
+        _PARENT: row_of[forest.parent[nodes]],
+        _EARLIER: row_of[shap.earlier[nodes]],
+        _LEFT: row_of[forest.children[nodes, 0]],
+        _RIGHT: row_of[forest.children[nodes, 1]],
+        _LEAF: leaves_before[nodes] + 2,
+    }
+    rows = [
+        dict(zip((hole.name for hole in related), each)) for each in np.column_stack(list(related.values())).tolist()
+    ]
+    shapes = [(each[_PARENT.name] > 0, each[_EARLIER.name] > 0) for each in rows]
+    trees, is_leaf = forest.tree[nodes].tolist(), forest.is_leaf[nodes].tolist()
+    workings = next(shap.workings(forest.prepare(start.raw[:1]), slice(0, len(forest.ids))))
+    follows = [
+        branch * Cell(_FOLLOWS, each[_EARLIER.name]) if each[_EARLIER.name] else branch
+        for branch, each in zip(_branches(places), rows)
+    ]
+    sheet.formulas(FIRST_ROW, _FOLLOWS, follows, workings.follows[nodes, 0])
+
+    @cache
+    def down_template(point: int, shape: tuple[bool, bool]) -> Template:
+        return Template(_product(_DOWN + point, *shape), sheet.name)
+
+    @cache
+    def leaf_template(point: int, shape: tuple[bool, bool], tree: int) -> Template:
+        return Template(_leaf_value(places, tree) * _product(_DOWN + point, *shape), sheet.name)
 
     for point in range(count):
-        down, up = letters(down_ + point), letters(up_ + point)
-        t, rest = f"{down}${t_row}", f"{down}${rest_row}"
-        products = [
-            (f"{down}{parent}*" if parent else "")
-            + f"({z}{row}*{rest}+{o}{row}*{t})"
-            + (f"/({z}{before}*{rest}+{o}{before}*{t})" if before else "")
-            for row, parent, before in zip(own, parents, earlier)
-        ]
-        # A leaf's product is needed only once, so it takes no cell of its own.
-        is_split = ~forest.is_leaf[nodes]
-        downs = [None if value else product for product, value in zip(products, leaf_values)]
-        sheet.formulas(FIRST_ROW, down_ + point, downs, np.where(is_split, workings.down[nodes, point, 0], np.nan))
-        ups = [
-            f"{value}*{product}" if value else f"{up}{left}+{up}{right}"
-            for value, product, left, right in zip(leaf_values, products, lefts, rights)
-        ]
-        sheet.formulas(FIRST_ROW, up_ + point, ups, workings.up[nodes, point, 0])
+        below = Template(Cell(first_up + point, _LEFT) + Cell(first_up + point, _RIGHT), sheet.name)
+        downs: list[Formula | None] = []
+        ups = []
+        for each, shape, tree, ends in zip(rows, shapes, trees, is_leaf):
+            # A leaf's product is needed only once, so it takes no cell of its own.
+            downs.append(None if ends else down_template(point, shape)(**each))
+            ups.append((leaf_template(point, shape, tree) if ends else below)(**each))
+        sheet.formulas(FIRST_ROW, _DOWN + point, downs, np.where(is_leaf, np.nan, workings.down[nodes, point, 0]))
+        sheet.formulas(FIRST_ROW, first_up + point, ups, workings.up[nodes, point, 0])
 
-    t, rest, weights = (Area(sheet.name, row, down_, 1, count).ref(sheet.name) for row in (t_row, rest_row, weight_row))
-    first_up, last_up = letters(up_), letters(up_ + count - 1)
-
-    def slope(row: int) -> str:
-        return f"({o}{row}-{z}{row})/({z}{row}*{rest}+{o}{row}*{t})"
-
-    credits = [
-        f"SUMPRODUCT({weights}*{first_up}{row}:{last_up}{row}*({slope(row)}{f'-{slope(before)}' if before else ''}))"
-        for row, before in zip(own, earlier)
-    ]
-    sheet.formulas(FIRST_ROW, credit_, credits, workings.credit[nodes, 0])
-    areas = (Area(sheet.name, FIRST_ROW, column, max(1, len(nodes))) for column in (credit_, input_, output_))
-    return _summed_by_input(layout, *areas)
+    credit = {has_earlier: Template(_credit(count, has_earlier), sheet.name) for has_earlier in (False, True)}
+    credits = [credit[has_earlier](**each) for each, (_, has_earlier) in zip(rows, shapes)]
+    sheet.formulas(FIRST_ROW, _CREDIT, credits, workings.credit[nodes, 0])
+    areas = (Area(sheet.name, FIRST_ROW, column, max(1, len(nodes))) for column in (_CREDIT, _INPUT, _MARGIN))
+    return _summed_by_input(places, *areas)
 
 
-def _branches(contents: Contents) -> tuple[list[str], list[str]]:
-    """For each node but the roots: whether the record takes the branch into it, and what a leaf adds."""
-    layout, ensemble = contents.layout, contents.ensemble
-    inputs = Inputs(layout.prepared, WHAT_IF_WORKINGS, layout.what_if.first_prepared)
-    divided = f"/{layout.constants.divisor.ref()}" if layout.constants.divisor else ""
-    branches, values = [], []
-    for tree, cells in zip(ensemble.trees, layout.trees):
-        taken, worth = [""] * len(tree.nodes), [""] * len(tree.nodes)
-        for split, test in zip(tree.splits, split_tests(tree, cells, inputs, SHAP_WORKINGS, str(WHAT_IF_ROW))):
-            taken[split.left], taken[split.right] = f"IF({test},1,0)", f"IF({test},0,1)"
-        scaled = (f"*{cells.weight.ref()}" if cells.weight else "") + divided
-        first = cells.leaf_ids.column + 1
-        before = [*tree.leaves_before, len(tree.leaves)]
-        for place in range(len(tree.nodes)):
-            if before[place + 1] > before[place]:
-                row = before[place] + 2
-                value = f"{prefix(cells.sheet)}{letters(first)}{row}"
-                if ensemble.leaf_width > 1:
-                    last = f"{letters(first + ensemble.leaf_width - 1)}{row}"
-                    value = f"INDEX({value}:{last},1,{layout.what_if.chosen_output.ref()})"
-                worth[place] = value + scaled
-        branches += taken[1:]
-        values += worth[1:]
-    return branches, values
+def _credit(points: int, has_earlier: bool) -> Expr:
+    t, rest, weights = (Area("", row, _DOWN, 1, points).ref for row in (_T_ROW, _REST_ROW, _WEIGHT_ROW))
+
+    def slope(row: Hole) -> Expr:
+        return (Cell(_FOLLOWS, row) - Cell(_SHARE, row)) / _factor(row, rest, t)
+
+    ups = Span(Cell(_DOWN + points, _OWN), Cell(_DOWN + 2 * points - 1, _OWN))
+    return SUMPRODUCT(weights * ups * (slope(_OWN) - slope(_EARLIER) if has_earlier else slope(_OWN)))
 
 
-def _add_paths(sheet: Sheet, contents: Contents) -> Callable[[int], str]:
+def _branches(places: Places) -> list[Expr]:
+    """For each node but the roots: 1 if the record takes the branch into it, and otherwise 0."""
+    branches = []
+    for tree, own in zip(places.ensemble.trees, places.trees):
+        taken: dict[int, Expr] = {}
+        for place, split in enumerate(tree.splits):
+            test = goes_left(split, own.thresholds.cell(place), places.what_if.inputs, WHAT_IF_ROW)
+            taken[split.left], taken[split.right] = IF(test, 1, 0), IF(test, 0, 1)
+        branches += [taken[place] for place in sorted(taken)]
+    return branches
+
+
+def _add_paths(sheet: Sheet, places: Places, start: Scored, shap: TreeShap) -> Callable[[int], Expr]:
     """A table of every node, and a walk up it from each tree's leaf: a row for each level."""
-    layout, forest, shap = contents.layout, contents.forest, contents.explainer.tree_shap
-    width = contents.ensemble.leaf_width
-    tree_, output_, at_, input_, credit_, _, parent_, node_input_, change_ = range(FIRST_COLUMN, FIRST_COLUMN + 9)
-    headers = [
-        "Tree",
-        "Output number",
-        "Row in the table",
-        "Feature number",
-        "Credit",
-        "",
-        "Parent's row",
-        "Feature number",
-    ]
-    for column, header in enumerate(headers + ["Change in the mean"] * width, FIRST_COLUMN):
-        if header:
-            sheet.header(FIRST_ROW - 1, column, header)
+    forest, width = start.forest, places.ensemble.leaf_width
+    of_tree, of_margin, at, of_input, credit, _, parent, node_input, change = range(FIRST_COLUMN, FIRST_COLUMN + 9)
+    headers = {
+        of_tree: "Tree",
+        of_margin: "Output number",
+        at: "Row in the table",
+        of_input: "Feature number",
+        credit: "Credit",
+        parent: "Parent's row",
+        node_input: "Feature number",
+    }
+    for column, header in (headers | dict.fromkeys(range(change, change + width), "Change in the mean")).items():
+        sheet.header(FIRST_ROW - 1, column, header)
 
     # Within a tree the leaves come first, in the order of its own table of leaves.
     order = np.lexsort((~forest.is_leaf, forest.tree))
     rows = np.argsort(order) + 1
-    changes: Floats = shap.means - shap.means[forest.parent]
-    parents = sheet.down(FIRST_ROW, parent_, rows[forest.parent[order]], audited=True).area.ref(sheet.name)
-    inputs = sheet.down(FIRST_ROW, node_input_, shap.edge_input[order] + 1, audited=True).area.ref(sheet.name)
+    changes = shap.means - shap.means[forest.parent]
+    parents = sheet.down(FIRST_ROW, parent, rows[forest.parent[order]]).area
+    inputs = sheet.down(FIRST_ROW, node_input, shap.edge_input[order] + 1).area
     for value in range(width):
-        sheet.down(FIRST_ROW, change_ + value, changes[order, value], audited=contents.has_own_cover)
+        sheet.down(FIRST_ROW, change + value, changes[order, value])
 
-    formulas: list[str] = []
+    formulas: list[Expr] = []
     visited = []
-    for number, (tree, cells) in enumerate(zip(contents.ensemble.trees, layout.trees)):
-        leaf = prefix(WHAT_IF_WORKINGS) + fixed(WHAT_IF_ROW, layout.what_if.first_columns[number] + cells.width - 1)
-        node = int(contents.what_if.scores.nodes[0, number])
+    for number, (tree, own) in enumerate(zip(places.ensemble.trees, places.trees)):
+        leaf = int(forest.roots[number]) + MATCH(places.what_if.leaves[number].ref, own.leaf_ids.ref, 0)
+        node = int(start.scores.nodes[0, number])
         for level in range(max(1, tree.depth)):
-            above = f"INDEX({parents},{letters(at_)}{FIRST_ROW + len(formulas) - 1})"
-            formulas.append(above if level else f"{forest.roots[number]}+MATCH({leaf},{cells.leaf_ids.ref()},0)")
+            formulas.append(INDEX(parents.ref, Cell(at, FIRST_ROW + len(formulas) - 1)) if level else leaf)
             visited.append(node)
             node = int(forest.parent[node])
-    sheet.down(FIRST_ROW, tree_, forest.tree[visited], audited=True)
-    outputs = sheet.down(FIRST_ROW, output_, _fed_outputs(contents, forest.tree[visited]), audited=True)
-    sheet.formulas(FIRST_ROW, at_, formulas, rows[visited])
-    credited = sheet.fill(FIRST_ROW, input_, len(visited), f"INDEX({inputs},{here(at_)})", shap.edge_input[visited] + 1)
-    table = Area(sheet.name, FIRST_ROW, change_, len(order), width).ref(sheet.name)
-    chosen = layout.what_if.chosen_output.ref() if width > 1 else "1"
-    credits = sheet.fill(FIRST_ROW, credit_, len(visited), f"INDEX({table},{here(at_)},{chosen})", changes[visited, 0])
-    return _summed_by_input(layout, credits.area, credited.area, outputs.area)
+    sheet.down(FIRST_ROW, of_tree, forest.tree[visited])
+    margins = sheet.down(FIRST_ROW, of_margin, forest.first_margin[forest.tree[visited]] + 1)
+    sheet.formulas(FIRST_ROW, at, formulas, rows[visited])
+    credited = sheet.fill(FIRST_ROW, of_input, len(visited), INDEX(inputs.ref, here(at)), shap.edge_input[visited] + 1)
+    table = Area(sheet.name, FIRST_ROW, change, len(order), width)
+    chosen = INDEX(table.ref, here(at), places.what_if.chosen_margin.ref if width > 1 else 1)
+    credits = sheet.fill(FIRST_ROW, credit, len(visited), chosen, changes[visited, 0])
+    return _summed_by_input(places, credits.area, credited.area, margins.area)

@@ -1,162 +1,138 @@
 """What-if workings: scores the What-if record, the starting record and each point of the curve, as Data's rows are."""
 
-import math
-from typing import Any
-
 import numpy as np
 
-from tree2xl.ir import Input
-from tree2xl.workbook import styles
-from tree2xl.workbook.addresses import Area, across, fixed, here
-from tree2xl.workbook.contents import Contents
-from tree2xl.workbook.grid import Sheet, width_for
-from tree2xl.workbook.layout import DATA, FIRST_CURVE_ROW, WHAT_IF_ROW, WHAT_IF_WORKINGS
-from tree2xl.workbook.sheets.calculation import add_prepared
-from tree2xl.workbook.sheets.score import result_style
-from tree2xl.workbook.tree_formulas import Inputs, leaf_formulas, leaf_results, value_formula, value_results
+from tree2xl.expression.addresses import Area, across, fixed, here
+from tree2xl.expression.functions import AND, COUNTA, EXACT, IF, INDEX, ISNUMBER, MATCH, MIN, NA, ROW
+from tree2xl.expression.nodes import Expr, Literal, joined
+from tree2xl.workbook.places import FIRST_CURVE_ROW, WHAT_IF_ROW, Places, WhatIfPlaces
+from tree2xl.workbook.scored import Formats
+from tree2xl.workbook.scoring import walks
+from tree2xl.workbook.starting_point import StartingPoint
+from tree2xl.workbook_format.names import DATA, WHAT_IF_WORKINGS
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Sheet, width_for
 
 PURPOSE = "Live workings of What-if: its record, the starting record and the curve's points, each scored in a row."
 IS_VARIED, TYPICAL, GRID_SIZE, FIRST_POINT = 1, 2, 3, 4
 """Columns of the table by input, counted from its names."""
 
 
-def shown(contents: Contents, index: int, value: float, missing: Any) -> Any:
-    """One of the What-if record's raw values as a cell holds it."""
-    source: Input = contents.ensemble.inputs[index]
-    if math.isnan(value):
-        return missing
-    return contents.records.unknown[0, index] if source.labels and value < 0 else source.show(value)
+def grid_size(own: WhatIfPlaces) -> Expr:
+    """How many points the varied feature has."""
+    return INDEX(own.by_input.column_at(GRID_SIZE).ref, own.chosen_input.ref)
 
 
-def build(contents: Contents) -> Sheet:
-    layout, start, cells = contents.layout, contents.what_if, contents.layout.what_if
+def build(places: Places, start: StartingPoint, formats: Formats) -> Sheet:
+    ensemble, own, scored = places.ensemble, places.what_if, start.scored
     sheet = Sheet(WHAT_IF_WORKINGS, PURPOSE, frozen="B2", gridlines=True)
-    sheet.header(1, 1, "Row", width_for([source.name for source in contents.ensemble.inputs], 26))
-    sheet.down(2, 1, ["What-if record", "Starting record", *(f"Curve point {n + 1}" for n in range(cells.points))])
-    _add_choices(sheet, contents)
-    _add_raw(sheet, contents)
+    sheet.header(1, 1, "Row", width_for([source.name for source in ensemble.inputs], 26))
+    sheet.down(2, 1, ["What-if record", "Starting record", *(f"Curve point {n + 1}" for n in range(own.points))])
+    _add_choices(sheet, places, start)
+    _add_table_by_input(sheet, places, start)
+    _add_raw(sheet, places, start)
 
-    first, numbers = cells.first_prepared, np.arange(1, cells.rows + 1)
-    sheet.header(1, first, "In use")
-    sheet.down(2, first, numbers, styles.CENTRED, audited=True)
-    add_prepared(
-        sheet, layout.prepared, first, cells.rows, lambda index: here(cells.first_raw + index), start.raw, numbers
-    )
-    inputs = Inputs(layout.prepared, sheet.name, first)
-    for number, (tree, own) in enumerate(zip(contents.ensemble.trees, layout.trees)):
-        places, walk = contents.places(number, start.scores), cells.first_columns[number]
-        formulas = leaf_formulas(tree, own, inputs, sheet.name, walk)
-        for column, ((header, formula), values) in enumerate(zip(formulas, leaf_results(tree, own, places)), walk):
-            sheet.header(1, column, f"{own.sheet}: {header.lower()}")
-            sheet.fill(2, column, cells.rows, formula, values)
-        for value in range(contents.ensemble.leaf_width):
-            column, formula = cells.score.values[number, value], value_formula(own, value, sheet.name, sheet.name, walk)
-            sheet.header(1, column, cells.score.value_header(number, value))
-            sheet.fill(2, column, cells.rows, formula, value_results(tree, value, places), contents.margin_style)
+    sheet.header(1, own.inputs.first, "In use")
+    sheet.down(2, own.inputs.first, scored.numbers, styles.CENTRED)
+    own.inputs.write(sheet, own.rows, lambda index: here(own.first_raw + index), scored.raw)
+    for number, (tree, tables, first) in enumerate(zip(ensemble.trees, places.trees, own.first_columns)):
+        reached = scored.places(number)
+        for column, header, formula, values in walks.walk_columns(tree, tables, own.inputs, first, reached):
+            sheet.header(1, column, f"{tables.sheet}: {header.lower()}")
+            sheet.fill(2, column, own.rows, formula, values)
+        for value in range(ensemble.leaf_width):
+            column, formula = own.score.values[number, value], walks.value_formula(tables, value, sheet.name, first)
+            sheet.header(1, column, own.score.value_header(number, value))
+            sheet.fill(2, column, own.rows, formula, walks.value_results(tree, value, reached), formats.margin)
 
-    offset = here(first + (layout.prepared.offset or 0))
-    for result in cells.score.columns(layout.constants, start.scores, contents.forest.offsets(start.raw), offset):
+    for result in own.score.columns(scored, formats, own.inputs.offset):
         sheet.header(1, result.column, result.header)
-        sheet.fill(
-            2, result.column, cells.rows, result.formula, result.values, result_style(contents, cells.score, result)
-        )
-    if cells.points:
-        _add_plotted(sheet, contents)
+        sheet.fill(2, result.column, own.rows, result.formula, result.values, result.style)
+    if own.points:
+        _add_plotted(sheet, places, start, formats)
     return sheet
 
 
-def _add_choices(sheet: Sheet, contents: Contents) -> None:
-    """What was picked on What-if, as numbers; and each input's typical value and grid."""
-    layout, start, cells = contents.layout, contents.what_if, contents.layout.what_if
-    table, inputs = cells.by_input, contents.ensemble.inputs
-    record = cells.record.ref()
-    row_of_data = f"INDEX({layout.records(DATA, 1, layout.number_column).ref()},{record},0)"
-    is_record = f"IF(AND({record}>=1,{record}<={contents.plan.rows}),COUNTA({row_of_data}),0)>0"
-    chosen_output = "1"
-    if outputs := layout.constants.outputs:
-        # The drop-down has "class 2", and someone may type just 2.
-        by_label = outputs.code_of(f'"class "&{cells.output.ref()}', otherwise="NA()")
-        chosen_output = f"{outputs.code_of(cells.output.ref(), otherwise=by_label)}+1"
-    for area, title, formula, value in (
-        (
-            cells.chosen_record,
-            "Starting record (0 for typical values)",
-            f'IF({record}="",0,IF({is_record},{record},NA()))',
-            start.record or 0,
-        ),
-        (
-            cells.chosen_input,
-            "Feature to vary",
-            f"MATCH(TRUE,{table.column_at(IS_VARIED).ref(sheet.name)},0)",
-            start.varied + 1,
-        ),
-        (cells.chosen_output, "Output to explain", chosen_output, 1),
-    ):
-        if cells.points or area != cells.chosen_input:
-            sheet.put(area.row, 1, title, styles.BOLD)
-            sheet.formula(area.row, area.column, formula, value)
+def _add_choices(sheet: Sheet, places: Places, start: StartingPoint) -> None:
+    """What was picked on What-if, as numbers."""
+    own, record = places.what_if, places.what_if.record.ref
 
-    for right, header in enumerate(
-        ("Feature", "Varied?", "Typical value", "Points", "Curve's grid")[: 5 if cells.points else 3]
-    ):
-        sheet.header(table.row - 1, 1 + right, header)
-    sheet.down(table.row, 1, [source.name for source in inputs], audited=True)
+    def add(area: Area, title: str, formula: Expr, value: int) -> None:
+        sheet.put(area.row, 1, title, styles.BOLD)
+        sheet.formula(area.row, area.column, formula, value)
+
+    row_of_data = INDEX(places.records(DATA, 1, places.number_column).ref, record, 0)
+    is_record = IF(AND(record >= 1, record <= places.shape.rows), COUNTA(row_of_data), 0) > 0
+    chosen_record = IF(record.eq(""), 0, IF(is_record, record, NA()))
+    add(own.chosen_record, "Starting record (0 for typical values)", chosen_record, start.record or 0)
+    if own.points:
+        add(
+            own.chosen_input, "Feature to vary", MATCH(True, own.by_input.column_at(IS_VARIED).ref, 0), start.varied + 1
+        )
+    chosen_margin: Expr = Literal(1)
+    if margins := places.parameters.margins:
+        # The drop-down has "class 2", and someone may type just 2.
+        by_label = margins.code_of(joined("class ", own.output.ref), otherwise=NA())
+        chosen_margin = margins.code_of(own.output.ref, otherwise=by_label) + 1
+    add(own.chosen_margin, "Output to explain", chosen_margin, 1)
+
+
+def _add_table_by_input(sheet: Sheet, places: Places, start: StartingPoint) -> None:
+    own, table, inputs = places.what_if, places.what_if.by_input, places.ensemble.inputs
+    headers = ["Feature", "Varied?", "Typical value", *(["Points", "Curve's grid"] if own.points else [])]
+    for column, header in enumerate(headers, 1):
+        sheet.header(table.row - 1, column, header)
+    sheet.down(table.row, 1, [source.name for source in inputs])
     sheet.down(table.row, 1 + TYPICAL, [source.show(value) for source, value in zip(inputs, start.typical.tolist())])
-    if cells.points:
+    if own.points:
         varied = [index == start.varied for index in range(len(inputs))]
-        sheet.fill(table.row, 1 + IS_VARIED, len(inputs), f"EXACT({cells.varied.ref()},{here(1)})", varied)
+        sheet.fill(table.row, 1 + IS_VARIED, len(inputs), EXACT(own.varied.ref, here(1)), varied)
         sheet.down(table.row, 1 + GRID_SIZE, list(map(len, start.grids)))
-    for point in range(cells.points):
+    for point in range(own.points):
         values = [
             source.show(float(grid[point])) if point < len(grid) else None for source, grid in zip(inputs, start.grids)
         ]
         sheet.down(table.row, 1 + FIRST_POINT + point, values)
 
 
-def _add_raw(sheet: Sheet, contents: Contents) -> None:
-    start, cells, word = contents.what_if, contents.layout.what_if, contents.layout.constants.missing_word
-    chosen = cells.chosen_input.ref(sheet.name)
-    if cells.points:
-        grid = Area(sheet.name, cells.by_input.row, 1 + FIRST_POINT, cells.by_input.height, cells.points).ref(
-            sheet.name
+def _point_number(own: WhatIfPlaces) -> Expr:
+    """Past the end of a short grid, the last point is repeated."""
+    return MIN(ROW() - (FIRST_CURVE_ROW - 1), grid_size(own))
+
+
+def _add_raw(sheet: Sheet, places: Places, start: StartingPoint) -> None:
+    own, word, chosen = places.what_if, places.parameters.missing_word, places.what_if.chosen_input.ref
+    if own.points:
+        grid = own.by_input._replace(column=1 + FIRST_POINT, width=own.points)
+        sheet.header(1, own.point, "Varied value")
+        sheet.fill(
+            FIRST_CURVE_ROW, own.point, own.points, INDEX(grid.ref, chosen, _point_number(own)), start.grid_cells()
         )
-        size = f"INDEX({cells.by_input.column_at(GRID_SIZE).ref(sheet.name)},{chosen})"
-        values = [shown(contents, start.varied, value, "") for value in start.raw[2:, start.varied].tolist()]
-        sheet.header(1, cells.point, "Varied value")
-        # Past the end of a short grid, the last point is repeated.
-        formula = f"INDEX({grid},{chosen},MIN(ROW()-{FIRST_CURVE_ROW - 1},{size}))"
-        sheet.fill(FIRST_CURVE_ROW, cells.point, cells.points, formula, values)
-    for index, source in enumerate(contents.ensemble.inputs):
-        column = cells.first_raw + index
-        values = [shown(contents, index, value, "") for value in start.raw[:, index].tolist()]
-        typed = (area.cell(index).ref() for area in (cells.used, cells.originals))
+    for index, (source, cell) in enumerate(zip(places.ensemble.inputs, start.cells)):
+        column, saved = own.first_raw + index, "" if cell is None else cell
+        typed = (area.cell(index).ref for area in (own.used, own.originals))
         sheet.header(1, column, source.name)
-        sheet.formulas(WHAT_IF_ROW, column, [f'IF(EXACT({cell},"{word}"),"",{cell})' for cell in typed], values[:2])
-        formula = f"IF({chosen}={index + 1},{here(cells.point)},{fixed(WHAT_IF_ROW, column)})"
-        sheet.fill(FIRST_CURVE_ROW, column, cells.points, formula, values[2:])
+        sheet.formulas(WHAT_IF_ROW, column, [IF(EXACT(each, word), "", each) for each in typed], [saved] * 2)
+        formula = IF(chosen.eq(index + 1), here(own.point), fixed(WHAT_IF_ROW, column))
+        values = start.grid_cells() if index == start.varied else [saved] * own.points
+        sheet.fill(FIRST_CURVE_ROW, column, own.points, formula, values)
 
 
-def curve_points(contents: Contents) -> tuple[list[float], list[float]]:
+def curve_points(start: StartingPoint) -> tuple[list[float], list[float]]:
     """Where the curve's points lie on the chart as it is saved. Labels go by their number."""
-    start = contents.what_if
-    x = start.raw[2:, start.varied]
-    if contents.ensemble.inputs[start.varied].labels:
+    x = start.scored.raw[2:, start.varied]
+    if start.scored.forest.ensemble.inputs[start.varied].labels:
         x = np.minimum(np.arange(1.0, len(x) + 1), len(start.grids[start.varied]))
-    return x.tolist(), start.scores.outputs[2:, 0].tolist()
+    return x.tolist(), start.scored.scores.outputs[2:, 0].tolist()
 
 
-def _add_plotted(sheet: Sheet, contents: Contents) -> None:
-    cells, (x, y) = contents.layout.what_if, curve_points(contents)
-    size = f"INDEX({cells.by_input.column_at(GRID_SIZE).ref(sheet.name)},{cells.chosen_input.ref(sheet.name)})"
-    point, outputs = here(cells.point), cells.score.outputs
-    sheet.header(1, cells.plotted, "Curve: across")
-    sheet.header(1, cells.plotted + 1, "Curve: up")
-    sheet.fill(
-        FIRST_CURVE_ROW,
-        cells.plotted,
-        cells.points,
-        f"IF(ISNUMBER({point}),{point},MIN(ROW()-{FIRST_CURVE_ROW - 1},{size}))",
-        x,
-    )
-    chosen = f"INDEX({across(outputs[0], outputs[-1])},1,{cells.chosen_output.ref(sheet.name)})"
-    sheet.fill(FIRST_CURVE_ROW, cells.plotted + 1, cells.points, chosen, y, contents.output_style)
+def _add_plotted(sheet: Sheet, places: Places, start: StartingPoint, formats: Formats) -> None:
+    own, (x, y) = places.what_if, curve_points(start)
+    point, outputs = here(own.point), own.score.outputs
+    sheet.header(1, own.plotted, "Curve: across")
+    sheet.header(1, own.plotted + 1, "Curve: up")
+    sheet.fill(FIRST_CURVE_ROW, own.plotted, own.points, IF(ISNUMBER(point), point, _point_number(own)), x)
+    chosen: Expr = here(outputs[0])
+    if len(outputs) == places.ensemble.margin_count > 1:
+        chosen = INDEX(across(outputs[0], outputs[-1]), 1, own.chosen_margin.ref)
+    sheet.fill(FIRST_CURVE_ROW, own.plotted + 1, own.points, chosen, y, formats.output)

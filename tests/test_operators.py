@@ -1,0 +1,246 @@
+"""The contract that every operator keeps: one meaning in arrays, in a spreadsheet, read back, and in rules."""
+
+import inspect
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import Live, text_of
+
+import tree2xl
+from tree2xl.expression import links, steps
+from tree2xl.expression.addresses import Area, here
+from tree2xl.expression.evaluation import Values, can_be_missing
+from tree2xl.expression.functions import INT
+from tree2xl.expression.matching import match
+from tree2xl.expression.nodes import Parameter, Table, with_leaves
+from tree2xl.expression.operators import BLANK, MISSING, REFUSED, Operator, Order, Variable, nodes_of
+from tree2xl.expression.parsing import parse
+from tree2xl.expression.rendering import render
+from tree2xl.ir import Feature
+from tree2xl.options import ModelOptions
+from tree2xl.readers import sources
+from tree2xl.readers.library import Library
+from tree2xl.xlsx.grid import Sheet
+from tree2xl.xlsx.values import CellError
+from tree2xl.xlsx.writer import Page, write_workbook
+
+x, y = Variable(0), Variable(1)
+both = links.Row((x, y))
+STEPS = [
+    steps.Fill(x, 2.5),
+    steps.Fill(x, REFUSED),
+    steps.Replace(x, -1, 1, MISSING),
+    steps.Replace(x, 2, 2, REFUSED),
+    steps.Replace(x, 2, 2, 7.0),
+    steps.Recode(x, (3.0, 1.0, 2.0), (0.0, 1.0, MISSING), REFUSED),
+    steps.Recode(x, (3.0, 1.0), (0.0, 1.0), -1.0, 5.0),
+    steps.Equals(x, 2),
+    steps.IsMissing(x),
+    steps.Standardise(x, 1.5, 0.3),
+    steps.Standardise(x, 1.5, -2.0),
+    steps.Stretch(x, 0.1, -4.0),
+    steps.Stretch(x, -0.1, 4.0),
+    steps.Clip(x, -0.5, 2.0),
+    steps.Log(x, plus_one=False),
+    steps.Log(x, plus_one=True),
+    steps.WholeCode(x, downwards=False),
+    steps.WholeCode(x, downwards=True),
+    steps.RefuseFractionsBelow(x, (1.0, 3.0)),
+    *(steps.Arithmetic(x, symbol, y) for symbol in "+-*/"),
+]
+LINKS = [
+    links.Sigmoid(x),
+    links.Sigmoid(x, 0.7),
+    links.softmax((x, y))[0],
+    links.Exponential(x),
+    links.Exponential(x, less_one=True),
+    links.Softplus(x),
+    links.expectiles((x, y))[1],
+    links.IsPositive(x),
+    links.SignedSquare(x),
+    links.Complement(x),
+    links.Ranked(both, 1),
+    links.ClassLabel(links.Above(x), (0.0, 1.0)),
+    links.ClassLabel(links.Above(x, 0.5, or_equal=True), (0.0, 1.0)),
+    links.ClassLabel(links.Largest(both), (0.0, 1.0)),
+]
+NUMBERS = np.array([-40, -2.5, -1, -0.5, -1e-9, 0, 1e-9, 0.5, 1, 1.5, 2, 2.5, 3, 7, 40])
+
+
+def grid(values):
+    return np.array([(one, other) for one in values for other in values])
+
+
+def test_every_operator_is_among_the_examples():
+    defined = {
+        kind
+        for module in (steps, links)
+        for _, kind in inspect.getmembers(module, inspect.isclass)
+        if issubclass(kind, Operator) and not inspect.isabstract(kind)
+    }
+    assert defined == {type(node) for node in nodes_of(*STEPS, *LINKS)} - {Variable} != set()
+
+
+def laid_out(expression, rows):
+    """A sheet with the rows in its first columns, and a column for each node. Returns it and the last formula."""
+    sheet, cells, constants = Sheet("Trial"), {x: here(1), y: here(2)}, []
+    for column in (1, 2):
+        sheet.down(1, column, [BLANK if math.isnan(value) else value for value in rows[:, column - 1].tolist()])
+
+    def placed(leaf):
+        if not isinstance(leaf, Parameter | Table):
+            return leaf
+        table = leaf.rows if isinstance(leaf, Table) else ((leaf.value,),)
+        area = Area("Trial", 1, 20 + 2 * len(constants), len(table), len(table[0]))
+        constants.append(area)
+        for right, values in enumerate(zip(*table)):
+            sheet.down(1, area.column + right, values)
+        return area.ref
+
+    column = 2
+    for node in (node for node in nodes_of(expression) if isinstance(node, Operator)):
+        operands = [cells[operand] for operand in node.operands]
+        own = node.guarded(*operands) if expression in STEPS else node.formula(*operands)
+        cells[node] = formula = with_leaves(own, placed)
+        if node.has_column:
+            column += 1
+            cells[node] = here(column)
+            sheet.fill(1, column, len(rows), formula, [0] * len(rows))
+    return sheet, column, own, formula
+
+
+def test_a_formula_gives_what_the_arrays_do(engine, book):
+    examples = [(each, grid([*NUMBERS, MISSING])) for each in STEPS] + [(each, grid(NUMBERS)) for each in LINKS]
+    sheets = [laid_out(*example) for example in examples]
+    pages = []
+    for number, (sheet, *_) in enumerate(sheets):
+        sheet.name = f"Trial {number}"
+        pages.append(Page(sheet.name, "000000", lambda sheet=sheet: sheet))
+    write_workbook(book, pages)
+    live = Live(book, engine)
+    for (expression, rows), (sheet, column, *_) in zip(examples, sheets):
+        cells = [cell for (cell,) in live.read(sheet.name, 1, column, len(rows), 1)]
+        found = [REFUSED if isinstance(cell, CellError) else MISSING if cell == BLANK else cell for cell in cells]
+        wanted = (Values.of_inputs if expression in STEPS else Values.of_margins)(rows)[expression]
+        np.testing.assert_allclose(
+            found, np.where(np.isinf(wanted), REFUSED, wanted), rtol=1e-13, atol=1e-15, err_msg=repr(expression)
+        )
+
+
+@pytest.mark.parametrize("expression", STEPS + LINKS, ids=lambda each: type(each).__name__)
+def test_a_formula_is_read_back_as_itself_and_as_no_other(expression):
+    def in_trial(formula):
+        return parse(render(formula, "Trial").in_row(500), "Trial", 500)
+
+    _, _, own, formula = laid_out(expression, grid(NUMBERS))
+    constants = []
+    with_leaves(own, lambda leaf: constants.append(leaf) if isinstance(leaf, Parameter | Table) else None)
+    pattern = with_leaves(own, lambda leaf: leaf if isinstance(leaf, Parameter | Table) else in_trial(leaf))
+    assert [constant for constant, _ in match(pattern, in_trial(formula)).constants] == constants
+    others = [other for other in STEPS + LINKS if type(other) is not type(expression)]
+    assert not any(match(pattern, in_trial(laid_out(other, grid(NUMBERS))[3])) for other in others)
+    assert expression.title and expression.title == expression.title.lower()
+
+
+@pytest.mark.parametrize("step", STEPS, ids=lambda each: type(each).__name__)
+def test_a_step_owns_up_to_the_blanks_and_refusals_that_it_makes(step):
+    found = Values.of_inputs(grid(NUMBERS))[step]
+    assert not np.isnan(found).any() or any(map(math.isnan, step.outcomes))
+    with_blanks = Values.of_inputs(grid([*NUMBERS, MISSING]))[step]
+    assert not np.isinf(with_blanks).any() or any(map(math.isinf, step.outcomes))
+    assert not np.isnan(with_blanks).any() or can_be_missing(step)
+
+
+@pytest.mark.parametrize(
+    "operator", [each for each in STEPS + LINKS if each.order is not Order.OTHER], ids=lambda each: type(each).__name__
+)
+def test_its_effect_on_order_is_as_it_says(operator):
+    codes, values = {0, 2}, np.union1d(NUMBERS, np.linspace(-5, 5, 401))
+    found, is_ordinary = operator.evaluate(values), np.ones(len(values), dtype=bool)
+    for low, high in operator.special_ranges(codes):
+        within = (values >= low) & (values <= high)
+        assert len(np.unique(found[within])) == 1
+        is_ordinary &= ~within
+    if operator.order is not Order.CONSTANT:
+        is_ordinary &= ~np.isinf(found)
+    ordinary = found[is_ordinary]
+    holds = {
+        Order.UNCHANGED: (ordinary == values[is_ordinary]).all(),
+        Order.RISING: (ordinary[1:] >= ordinary[:-1]).all(),
+        Order.CONSTANT: len(np.unique(ordinary)) == 1,
+        Order.CODES: not np.isin(ordinary, list(codes)).any(),
+    }
+    assert len(ordinary) > 100 and holds[operator.order]
+
+
+@dataclass(frozen=True, eq=False)
+class Decade(Operator):
+    of: Variable
+    order, title = Order.RISING, "decade"
+
+    def evaluate(self, *values):
+        return np.floor(values[0] / 10)
+
+    def formula(self, *operands):
+        return INT(operands[0] / 10)
+
+
+def test_an_operator_that_leaves_out_a_part_cannot_be_made():
+    @dataclass(frozen=True, eq=False)
+    class Silent(Operator):
+        of: Variable
+        title, evaluate, formula = "decade", Decade.evaluate, Decade.formula
+
+    with pytest.raises(TypeError, match="order"):
+        Silent(x)
+
+
+@pytest.fixture
+def model_from(monkeypatch):
+    """A new library, whose models are a dump's trees in another ensemble."""
+
+    def make(dump, change, **options):
+        def read(*_):
+            model = sources.open_model(dump).read(ModelOptions(objective="reg:squarederror", base_score=0, **options))
+            return replace(model, ensemble=change(model.ensemble), options=ModelOptions(), is_dump=False)
+
+        own = object()
+        monkeypatch.setattr(
+            sources, "LIBRARIES", [Library(lambda model: read if model is own else None), *sources.LIBRARIES]
+        )
+        return own
+
+    return make
+
+
+def test_a_new_step_gives_rules_in_raw_units(model_from, book):
+    dump = ["0:[age<2.5] yes=1,no=2,missing=1\n1:leaf=1\n2:leaf=2\n"]
+    model = model_from(dump, lambda ensemble: replace(ensemble, features=(Feature("decade", Decade(x)),)))
+    assert tree2xl.convert(model, book, X=pd.DataFrame({"age": [2, 29.9, 30]})).ok
+    assert Live(book).column("Score", "Prediction", 3) == [1, 1, 2]
+    assert "age < 30" in text_of(book, "Tree 0") and "age < 2.5" not in text_of(book, "Tree 0")
+    assert tree2xl.verify(book, model).ok
+
+
+@pytest.mark.parametrize("layout", ["sheets", "compact"])
+def test_a_feature_of_two_inputs_and_an_output_of_two_members(layout, model_from, book):
+    dump = [
+        "0:[debt<0.5] yes=1,no=2,missing=1\n1:leaf=2\n2:leaf=3\n",
+        "0:[income<10.5] yes=1,no=2,missing=1\n1:leaf=5\n2:leaf=7\n",
+    ]
+
+    def combined(ensemble):
+        features = Feature("debt to income", steps.Arithmetic(x, "/", y)), ensemble.features[1]
+        trees = tuple(replace(tree, margin=number) for number, tree in enumerate(ensemble.trees))
+        return replace(
+            ensemble, features=features, trees=trees, base=(0.0, 0.0), outputs=(steps.Arithmetic(x, "*", y),)
+        )
+
+    model, X = model_from(dump, combined), pd.DataFrame({"debt": [4, 6, 6, None], "income": [10, 10, 20, 20]})
+    assert tree2xl.convert(model, book, X=X, explain=False, layout=layout).ok
+    assert Live(book).column("Score", "Prediction", 4) == [10, 15, 14, 14]
+    assert "debt to income < 0.5" in text_of(book, "Tree 0")
+    assert tree2xl.verify(book, model).ok

@@ -1,0 +1,182 @@
+"""How the proof reads cells, and how it says what is wrong with one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from tree2xl.checking.report import Problem
+from tree2xl.expression.addresses import Area, area_of
+from tree2xl.expression.matching import Match, is_same_value, match
+from tree2xl.expression.nodes import Cell, Expr, Parameter, Span, Table
+from tree2xl.expression.parsing import NotUnderstood, parse
+from tree2xl.xlsx.reading import SavedBook
+from tree2xl.xlsx.values import Value, briefly
+
+_LONGEST_CHAIN = 8
+
+
+class Column(NamedTuple):
+    sheet: str
+    number: int
+
+
+class Refuted(Exception):
+    """A cell is not what the model needs, and what it reads cannot be followed further."""
+
+    def __init__(self, cell: Area, fault: str) -> None:
+        super().__init__(fault)
+        self.problem = Problem.at(cell, fault)
+
+
+class Cells:
+    def __init__(self, book: SavedBook, sheets: set[str]) -> None:
+        """Scoring formulas may read only `sheets`."""
+        self.book, self._sheets = book, sheets
+        self.problems: dict[tuple[str | None, str | None], Problem] = {}
+        self.proved = 0
+        self._constants: dict[Area, tuple[Value, Area]] = {}
+
+    def fault(self, cell: Area, fault: str) -> None:
+        problem = Problem.at(cell, fault)
+        self.problems.setdefault((problem.sheet, problem.cell), problem)
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        """Note a refutation, and go on with the next part of the proof."""
+        try:
+            yield
+        except Refuted as refuted:
+            self.problems.setdefault((refuted.problem.sheet, refuted.problem.cell), refuted.problem)
+
+    def parsed(self, cell: Area, text: str | None) -> Expr:
+        if text is None:
+            raise Refuted(cell, self.in_place_of_formula(cell))
+        try:
+            return parse(text, cell.sheet, cell.row)
+        except NotUnderstood:
+            raise Refuted(cell, f"has a formula that is not understood: ={briefly(text)}") from None
+
+    def formula(self, cell: Area) -> Expr:
+        self.proved += 1
+        return self.parsed(cell, self.book[cell.sheet][cell.column].formula(cell.row))
+
+    def in_place_of_formula(self, cell: Area) -> str:
+        value = self.book[cell.sheet][cell.column].constants.get(cell.row)
+        return f"holds {'nothing' if value is None else 'the value ' + briefly(value)} in place of its formula."
+
+    def unexpected(self, cell: Area, wanted: str) -> Refuted:
+        text = self.book[cell.sheet][cell.column].formula(cell.row)
+        return Refuted(cell, f"should give {wanted}, but has another formula: ={briefly(text)}")
+
+    def require_ours(self, sheet: str, reader: Area) -> None:
+        if sheet not in self._sheets or sheet not in self.book.parts:
+            raise Refuted(reader, f"reads the sheet {sheet!r}, which is missing or has no part in the model.")
+
+    def area(self, reference: Expr, reader: Area, wanted: str) -> Area:
+        """The cells behind a fixed reference."""
+        area = area_of(reference)
+        if area is None:
+            raise self.unexpected(reader, wanted)
+        self.require_ours(area.sheet, reader)
+        return area
+
+    def constant(self, cell: Area) -> tuple[Value, Area]:
+        """A cell's value and where that is typed, through any cells that only repeat another."""
+        if cell not in self._constants:
+            source = cell
+            for _ in range(_LONGEST_CHAIN):
+                column = self.book[source.sheet][source.column]
+                if source.row in column.constants or column.formula(source.row) is None:
+                    self.proved += 1
+                    self._constants[cell] = column.constants.get(source.row), source
+                    return self._constants[cell]
+                other = self.formula(source)
+                if not isinstance(other, Cell) or not isinstance(other.row, int | None):
+                    break
+                self.require_ours(other.sheet, source)
+                source = Area(other.sheet, other.row or source.row, other.column)
+            raise Refuted(source, "holds a formula, where the model has a constant.")
+        return self._constants[cell]
+
+    def expect(self, cell: Area, wanted: object) -> None:
+        value, source = self.constant(cell)
+        if not is_same_value(value, wanted):
+            self.fault(source, f"holds {briefly(value)}, but the model has {briefly(wanted)}.")
+
+    def wanted_constants(self, found: Match, reader: Area) -> list[tuple[Area, object]]:
+        """Each cell that stands for one of a pattern's constants, with the value that it should hold."""
+        wanted: list[tuple[Area, object]] = []
+        for constant, reference in found.constants:
+            rows = constant.rows if isinstance(constant, Table) else ((constant.value,),)
+            area = self.area(reference, reader, _in_words(constant))
+            if (area.height, area.width) != (len(rows), len(rows[0])):
+                raise self.unexpected(reader, _in_words(constant))
+            wanted += [
+                (area.cell(down, right), value) for down, row in enumerate(rows) for right, value in enumerate(row)
+            ]
+        return wanted
+
+
+def _in_words(constant: Parameter | Table) -> str:
+    return f"a result that reads the model's {constant.title!r} from its cells"
+
+
+class Rows:
+    """A block of rows, in which each column must hold one formula. So what is proved of the first holds for all."""
+
+    def __init__(self, cells: Cells, first: int, last: int) -> None:
+        self.cells, self.first, self.last = cells, first, last
+        self._formulas: dict[Column, Expr] = {}
+
+    @property
+    def column_count(self) -> int:
+        return len(self._formulas)
+
+    def top(self, column: Column) -> Area:
+        return Area(column.sheet, self.first, column.number)
+
+    def formula(self, column: Column) -> Expr:
+        if column not in self._formulas:
+            saved = self.cells.book[column.sheet][column.number]
+            usual, odd_rows = saved.filled(self.first, self.last)
+            for row in odd_rows if usual is not None else ():
+                cell, text = Area(column.sheet, row, column.number), saved.formula(row)
+                other = f"has another formula than the rest of its column: ={briefly(text)}"
+                self.cells.fault(cell, self.cells.in_place_of_formula(cell) if text is None else other)
+            self._formulas[column] = self.cells.parsed(self.top(column), usual)
+            self.cells.proved += self.last - self.first + 1
+        return self._formulas[column]
+
+    def unexpected(self, column: Column, wanted: str) -> Refuted:
+        return self.cells.unexpected(self.top(column), wanted)
+
+    def matched(self, pattern: Expr, expr: Expr, column: Column, wanted: str) -> Match:
+        """`expr` is the formula of `column`, or a part of it."""
+        found = match(pattern, expr)
+        if found is None:
+            raise self.unexpected(column, wanted)
+        return found
+
+    def column(self, reference: Expr, reader: Column, wanted: str) -> Column:
+        """The column behind a reference to the formula's own row."""
+        if not isinstance(reference, Cell) or reference.row is not None:
+            raise self.unexpected(reader, wanted)
+        self.cells.require_ours(reference.sheet, self.top(reader))
+        return Column(reference.sheet, reference.column)
+
+    def columns(self, reference: Expr, reader: Column, wanted: str) -> list[Column]:
+        ends = (reference.first, reference.last) if isinstance(reference, Span) else (reference, reference)
+        first, last = (self.column(end, reader, wanted) for end in ends)
+        return [Column(first.sheet, number) for number in range(first.number, last.number + 1)]
+
+    def area(self, reference: Expr, reader: Column, wanted: str) -> Area:
+        return self.cells.area(reference, self.top(reader), wanted)
+
+    def source_of(self, column: Column) -> Column:
+        """Through any columns that only repeat another."""
+        for _ in range(_LONGEST_CHAIN):
+            formula = self.formula(column)
+            if not isinstance(formula, Cell) or formula.row is not None:
+                return column
+            column = self.column(formula, column, "a value")
+        raise self.unexpected(column, "a value")

@@ -1,0 +1,141 @@
+"""The proof of a whole workbook: Score for every row of Data, and What-if."""
+
+from dataclasses import dataclass, field
+
+from tree2xl.checking.proof.cells import Cells, Column, Rows
+from tree2xl.checking.proof.scoring import LeafSum, Meaning, Scoring, TreeValue
+from tree2xl.checking.proof.what_if import WhatIfProof
+from tree2xl.checking.report import Problem, Proved
+from tree2xl.expression.addresses import Area
+from tree2xl.expression.operators import Variable
+from tree2xl.expression.parsing import pattern
+from tree2xl.expression.spelling import as_we_spell
+from tree2xl.ir import Ensemble, results
+from tree2xl.workbook_format import names
+from tree2xl.workbook_format.manifest import Manifest
+from tree2xl.workbook_format.names import DATA, SCORE
+from tree2xl.xlsx.reading import SavedBook
+
+_IN_USE = pattern('IF(COUNTA(data)=0,"",ROW()-1)')
+_NEEDED = (DATA, SCORE, names.MODEL, names.WHAT_IF, names.WHAT_IF_WORKINGS)
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What was proved, and where that showed things to stand. Without problems, all of it is there."""
+
+    problems: list[Problem]
+    proved: Proved = field(default_factory=Proved)
+    on_score: dict[int, Meaning] = field(default_factory=dict)
+    leaf_columns: list[Column] = field(default_factory=list)
+    tests: int = 0
+    """Written out in one row's formulas."""
+    cells_in_a_row: int = 0
+    missing_word: str = ""
+
+    @property
+    def rows(self) -> int:
+        return self.proved.rows
+
+
+def prove(book: SavedBook, ensemble: Ensemble, manifest: Manifest) -> Proof:
+    trees = [names.tree_sheet(number) for number in range(len(ensemble.trees))]
+    if absent := [name for name in (*_NEEDED, *trees) if name not in book.parts]:
+        return Proof([Problem.missing_sheet(name) for name in absent])
+    places = manifest.what_if
+    areas = (places.record, places.varied, places.output, places.results, places.features, places.curve, places.trees)
+    if any(area and area.sheet != names.WHAT_IF for area in areas) or manifest.status.sheet != names.SUMMARY:
+        astray = Problem("The manifest puts What-if's cells or the status on another sheet.", names.SETTINGS)
+        return Proof([astray])
+    cells = Cells(book, {*_NEEDED, *trees, names.INPUTS, names.WORKINGS})
+    rows = Rows(cells, 2, _last_row(book, manifest.rows + 1))
+
+    def input_in(column: Column) -> int | None:
+        return column.number - 1 if column.sheet == DATA and column.number <= len(ensemble.inputs) else None
+
+    for index, source in enumerate(ensemble.inputs):
+        with cells.going_on():
+            cells.expect(Area(DATA, 1, index + 1), source.name)
+    scoring = Scoring(rows, ensemble, input_in, has_spare_rows=True)
+    _prove_score(scoring, ensemble, manifest)
+    on_score = {column.number: meaning for column, meaning in scoring.meanings.items() if column.sheet == SCORE}
+    _refute_typed_results(cells, on_score, rows.last, len(ensemble.inputs))
+    cells_in_a_row = rows.column_count
+    what_if = WhatIfProof(cells, ensemble, manifest.what_if)
+    what_if.prove()
+
+    walked = [ensemble.trees[number] for number in scoring.walks]
+    leaves, thresholds = sum(len(tree.leaves) for tree in walked), sum(len(tree.splits) for tree in walked)
+    assert cells.problems or len(walked) == len(trees)
+    return Proof(
+        list(cells.problems.values()),
+        Proved(rows.last - 1, leaves, thresholds, cells.proved),
+        on_score,
+        [column for _, column in sorted(scoring.leaf_columns.items())],
+        sum(walk.tests for walk in scoring.walks.values()),
+        cells_in_a_row,
+        what_if.missing_word,
+    )
+
+
+def _last_row(book: SavedBook, last_made: int) -> int:
+    """Someone may have filled Score's formulas down for more records."""
+    last = last_made
+    for column in book[SCORE].columns.values():
+        if column.runs and column.runs[-1].last > last:
+            usual = as_we_spell(column.filled(2, last_made)[0] or "")
+            filled = (run for run in column.runs if run.last > last and as_we_spell(run.in_row(2)) == usual)
+            last = max((run.last for run in filled), default=last)
+    return last
+
+
+def _titled(ensemble: Ensemble) -> dict[str, Meaning | None]:
+    """Score's columns, by the titles under which programs read them. None stands for no prediction."""
+    titled: dict[str, Meaning | None] = dict(results.shown_results(ensemble)) or {results.PREDICTION: None}
+    for margin, fed in enumerate(results.feeding(ensemble)):
+        if ensemble.has_prediction:
+            titled[results.margin_title(ensemble, margin)] = Variable(margin)
+        titled[results.leaf_sum_title(ensemble, margin)] = LeafSum(margin)
+        titled |= {results.tree_title(ensemble, tree, margin): TreeValue(tree, value) for tree, value in fed}
+    return titled
+
+
+def _prove_score(scoring: Scoring, ensemble: Ensemble, manifest: Manifest) -> None:
+    rows, cells = scoring.rows, scoring.rows.cells
+    headers = cells.book[SCORE].headers()
+    with cells.going_on():
+        cells.expect(Area(SCORE, 1, 1), results.RECORD)
+        in_use, wanted = scoring.features_from(Column(SCORE, 1)).in_use, "the number of each row of Data that is in use"
+        data = rows.columns(rows.matched(_IN_USE, rows.formula(in_use), in_use, wanted)["data"], in_use, wanted)
+        if data != [Column(DATA, number + 1) for number in range(manifest.data_columns)]:
+            raise rows.unexpected(in_use, wanted)
+    titled = _titled(ensemble)
+    # From the trees up, so that a column which reads the wrong one is named, and not the one that it reads.
+    for title, meaning in sorted(titled.items(), key=lambda each: _distance_from_trees(each[1])):
+        if title in headers:
+            with cells.going_on():
+                column = Column(SCORE, headers[title])
+                scoring.prove_no_prediction(column) if meaning is None else scoring.prove(column, meaning)
+    found = {meaning: column for column, meaning in scoring.meanings.items() if column.sheet == SCORE}
+    free = (
+        Column(SCORE, column) for header, column in reversed(headers.items()) if column > 1 and header not in titled
+    )
+    for title, meaning in titled.items():
+        if title not in headers:
+            home = None if meaning is None else found.get(meaning)
+            if home is None or cells.book[SCORE][home.number].constants.get(1) in titled:
+                home = next(free, Column(SCORE, 1))
+            cells.fault(Area(SCORE, 1, home.number), f"is not headed {title!r}, and nor is any other column.")
+
+
+def _distance_from_trees(meaning: Meaning | None) -> int:
+    return next((place for place, kind in enumerate((TreeValue, LeafSum, Variable)) if isinstance(meaning, kind)), 3)
+
+
+def _refute_typed_results(cells: Cells, on_score: dict[int, Meaning], last: int, inputs: int) -> None:
+    """Below the last row that is scored, whatever stands beside a record would pass for its result."""
+    data = cells.book[DATA]
+    records = {row for column in range(1, inputs + 1) for row in data[column].rows_below(last)}
+    for number in on_score if records else ():
+        for row in sorted(records.intersection(cells.book[SCORE][number].rows_below(last)))[:3]:
+            cells.fault(Area(SCORE, row, number), "stands beside a record, but is not the model's formula.")

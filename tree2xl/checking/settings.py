@@ -1,0 +1,100 @@
+"""What a workbook's Settings sheet holds: the manifest and, from format 2 on, the seal."""
+
+import json
+from dataclasses import dataclass, field, fields
+
+from tree2xl.checking import format_1
+from tree2xl.checking.report import Problem
+from tree2xl.errors import InputError
+from tree2xl.expression.addresses import Area
+from tree2xl.ir import plain
+from tree2xl.options import ModelOptions
+from tree2xl.workbook_format.manifest import FORMAT_VERSION, VERSION_KEY, Manifest, key_of
+from tree2xl.workbook_format.names import DATA, SETTINGS
+from tree2xl.workbook_format.seal import SHEET_KEY, WHOLE_KEY, SheetSeal, whole_seal
+from tree2xl.xlsx.reading import SavedBook
+
+
+@dataclass
+class Settings:
+    manifest: Manifest | None
+    """None if it was damaged, which the seal then says."""
+    seals: list[SheetSeal] | None
+    """None in format 1."""
+    problems: list[Problem] = field(default_factory=list)
+
+
+def read_settings(book: SavedBook, name: str) -> Settings:
+    if SETTINGS not in book.parts or DATA not in book.parts:
+        raise InputError(
+            f"{name} has no {SETTINGS} or no {DATA} sheet, so it is not a tree2xl workbook, or no longer one."
+        )
+    rows = _rows(book)
+    entries = {key: text for _, key, text in reversed(rows)}
+    version = entries.get(VERSION_KEY, "")
+    if version.isdecimal() and int(version) > FORMAT_VERSION:
+        raise InputError(f"{name} is in format {version}, and this tree2xl reads up to {FORMAT_VERSION}. Upgrade it.")
+    is_sealed = version != "1" or WHOLE_KEY in entries or SHEET_KEY in entries
+    settings = Settings(None, None)
+    if is_sealed:
+        _read_seals(rows, settings)
+    try:
+        if is_sealed:
+            manifest = Manifest.from_entries(entries)
+        else:
+            manifest, settings.problems = format_1.manifest_of(book, entries, {key: row for row, key, _ in rows})
+        ModelOptions(**manifest.options)
+        # A workbook from a stranger must not make us open files.
+        if any(isinstance(manifest.options.get(option), str) for option in ("categories", "feature_names")):
+            raise ValueError("an option names a file")
+        settings.manifest = manifest
+    except (ValueError, TypeError, LookupError, RecursionError) as error:
+        if not settings.seals:
+            raise InputError(
+                f"The {SETTINGS} sheet of {name} was edited ({error}). Restore it from the original."
+            ) from error
+        settings.problems.append(Problem(f"The manifest cannot be read: {error}.", SETTINGS))
+    return settings
+
+
+def _rows(book: SavedBook) -> list[tuple[int, str, str]]:
+    """Each row's number, key and value. A long value goes on in the next cells, and a number may have become one."""
+    columns = book[SETTINGS].columns
+    by_row: dict[int, dict[int, str]] = {}
+    for number in sorted(columns):
+        for row, value in columns[number].constants.items():
+            text = (
+                str(value).lower() if isinstance(value, bool) else plain(value) if isinstance(value, float) else value
+            )
+            by_row.setdefault(row, {})[number] = str(text or "")
+    return [(row, cells.pop(1, ""), _joined(cells)) for row, cells in sorted(by_row.items()) if row > 1]
+
+
+def _joined(cells: dict[int, str]) -> str:
+    """A note beside a value is no part of it."""
+    text, column = cells.get(2, ""), 2
+    while len(cells.get(column, "")) > 10_000:
+        column += 1
+        text += cells.get(column, "")
+    return text
+
+
+def _read_seals(rows: list[tuple[int, str, str]], settings: Settings) -> None:
+    settings.seals = []
+    known = {VERSION_KEY, *(key_of(each.name) for each in fields(Manifest))}
+    whole, last_known = None, max((row for row, key, _ in rows if key in known), default=1)
+    for row, key, text in rows:
+        if key == WHOLE_KEY:
+            whole = row, text
+        elif key == SHEET_KEY or (row > last_known + 1 and text.startswith('["')):
+            if key != SHEET_KEY:
+                settings.problems.append(Problem.at(Area(SETTINGS, row, 1), "is not what the seal had."))
+            try:
+                settings.seals.append(SheetSeal.from_text(text))
+            except (ValueError, TypeError, OverflowError, RecursionError):
+                settings.problems.append(Problem.at(Area(SETTINGS, row, 2), "holds a sheet's digests, and was edited."))
+    if whole is None:
+        settings.problems.append(Problem.at(Area(SETTINGS, last_known + 1, 1), "should hold the seal, which is gone."))
+    elif not settings.problems and whole[1] != json.dumps(whole_seal(settings.seals)):
+        fault = "is not the seal of the digests below it. It was edited, or some of those are gone."
+        settings.problems.append(Problem.at(Area(SETTINGS, whole[0], 2), fault))

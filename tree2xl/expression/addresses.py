@@ -1,0 +1,81 @@
+"""Where cells stand. Rows and columns count from 1."""
+
+from functools import cache
+from typing import NamedTuple
+
+from tree2xl import limits
+from tree2xl.expression.nodes import Cell, Span
+
+LAST_ROW, LAST_COLUMN = 1_048_576, 16_384
+
+
+@cache
+def letters(column: int) -> str:
+    limits.at_most(column, LAST_COLUMN, "Columns on one sheet", "Use fewer trees, classes or features.")
+    rest, last = divmod(column - 1, 26)
+    return (letters(rest) if rest else "") + chr(ord("A") + last)
+
+
+@cache
+def column_number(name: str) -> int:
+    return sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(name.upper())))
+
+
+@cache
+def prefix(sheet: str) -> str:
+    """What stands before a reference to this sheet."""
+    return f"{sheet}!" if sheet.isascii() and sheet.isalpha() else "'" + sheet.replace("'", "''") + "'!"
+
+
+def here(column: int, sheet: str = "") -> Cell:
+    """This column, in the formula's own row."""
+    return Cell(column, None, sheet)
+
+
+def across(first: int, last: int, sheet: str = "") -> Span:
+    return Span(here(first, sheet), here(last, sheet))
+
+
+def fixed(row: int, column: int, sheet: str = "") -> Cell:
+    return Cell(column, row, sheet, is_fixed=True)
+
+
+class Area(NamedTuple):
+    """A fixed block of cells."""
+
+    sheet: str
+    row: int
+    column: int
+    height: int = 1
+    width: int = 1
+
+    @property
+    def ref(self) -> Cell | Span:
+        first = fixed(self.row, self.column, self.sheet)
+        if self.height == self.width == 1:
+            return first
+        return Span(first, fixed(self.row + self.height - 1, self.column + self.width - 1, self.sheet))
+
+    def cell(self, down: int = 0, right: int = 0) -> "Area":
+        return Area(self.sheet, self.row + down, self.column + right)
+
+    def column_at(self, right: int) -> "Area":
+        return Area(self.sheet, self.row, self.column + right, self.height)
+
+    @property
+    def local(self) -> str:
+        """Such as B2:C9."""
+        first = f"{letters(self.column)}{self.row}"
+        last = f"{letters(self.column + self.width - 1)}{self.row + self.height - 1}"
+        return first if first == last else f"{first}:{last}"
+
+
+def area_of(reference: object) -> Area | None:
+    """The cells that a reference names, unless those depend on the formula's row."""
+    first, last = (reference.first, reference.last) if isinstance(reference, Span) else (reference, reference)
+    if not (isinstance(first, Cell) and isinstance(last, Cell) and first.is_fixed and last.is_fixed):
+        return None
+    assert isinstance(first.row, int) and isinstance(last.row, int)
+    if last.row < first.row or last.column < first.column:
+        return None
+    return Area(first.sheet, first.row, first.column, last.row - first.row + 1, last.column - first.column + 1)

@@ -1,0 +1,99 @@
+"""A model's expressions over arrays, and what can be told of them without any."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.expression.nodes import Expr
+from tree2xl.expression.operators import REFUSED, Operator, Order, Variable, nodes_of
+
+
+class Values:
+    """Evaluates expressions of the same variables, each shared part once."""
+
+    def __init__(self, variable: Callable[[int], Floats], may_refuse: bool = True) -> None:
+        self._variable, self._may_refuse = variable, may_refuse
+        self._known: dict[Expr, Floats] = {}
+
+    @classmethod
+    def of_inputs(cls, raw: Floats) -> "Values":
+        return cls(lambda index: raw[:, index])
+
+    @classmethod
+    def of_margins(cls, margins: Floats) -> "Values":
+        """The margins lie along the last axis."""
+        return cls(lambda index: margins[..., index], may_refuse=False)
+
+    def __getitem__(self, expr: Expr) -> Floats:
+        if isinstance(expr, Variable):
+            return self._variable(expr.index)
+        assert isinstance(expr, Operator)
+        if expr not in self._known:
+            operands = [self[operand] for operand in expr.operands]
+            result = expr.evaluate(*operands)
+            for operand in operands if self._may_refuse else ():
+                result = np.where(np.isinf(operand), REFUSED, result)
+            self._known[expr] = result
+        return self._known[expr]
+
+
+def applied(expr: Expr, values: Floats) -> Floats:
+    """An expression of one input, for these values of it."""
+    return Values(lambda _: values)[expr]
+
+
+def variables_of(expr: Expr) -> list[int]:
+    if isinstance(expr, Variable):
+        return [expr.index]
+    return [node.index for node in nodes_of(expr) if isinstance(node, Variable)]
+
+
+def steps_of(expr: Expr) -> tuple[Operator, ...]:
+    """Its operators, each after its operands."""
+    return () if isinstance(expr, Variable) else tuple(node for node in nodes_of(expr) if isinstance(node, Operator))
+
+
+def refusing_parts(expr: Expr) -> list[Expr]:
+    """The least that must be evaluated to tell whether a value is refused."""
+    if not isinstance(expr, Operator):
+        return []
+    if any(map(math.isinf, expr.outcomes)):
+        return [expr]
+    return [part for operand in expr.operands for part in refusing_parts(operand)]
+
+
+def can_be_missing(expr: Expr) -> bool:
+    if not isinstance(expr, Operator):
+        return True
+    return any(map(math.isnan, expr.outcomes)) or (not expr.takes_blanks and any(map(can_be_missing, expr.operands)))
+
+
+def rescalings(steps: Sequence[Operator]) -> list[Operator]:
+    return [step for step in steps if step.order is Order.RISING]
+
+
+def last_raw_at_most(steps: Sequence[Operator], bounds: Floats) -> Floats:
+    """For each bound, the largest raw number that the rescalings among `steps` take to no more than it.
+
+    Bisects over the doubles themselves, so the answer is exact for the steps' own arithmetic.
+    """
+    rising = rescalings(steps)
+    if not rising:
+        return bounds
+
+    def as_double(rank: np.ndarray) -> Floats:
+        return np.copysign(np.abs(rank).view(np.float64), rank)
+
+    edge = np.array(1e300).view(np.int64)
+    low, high = np.full(len(bounds), -edge), np.full(len(bounds), edge)
+    for _ in range(64):
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        values = as_double(middle)
+        with np.errstate(over="ignore"):
+            for step in rising:
+                values = np.nan_to_num(step.evaluate(values), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+        above = values > bounds
+        low, high = np.where(above, low, middle), np.where(above, middle, high)
+    return as_double(low)

@@ -1,0 +1,58 @@
+"""Excel's limits on formulas and text. No other engine enforces them, so they are enforced here."""
+
+import re
+
+from tree2xl import limits
+from tree2xl.errors import InputError
+from tree2xl.expression.nodes import ArrayLiteral, Call, Expr, Literal, Span, WholeColumns, parts_of
+
+FORMULA_CHARACTERS = 8_192
+FORMULA_BYTES = 16_384
+NESTING = 64
+ARGUMENTS = 255
+LITERAL_CHARACTERS = 255
+CELL_CHARACTERS = 32_767
+CHART_SERIES = 255
+ALWAYS_FITS = 2 * NESTING
+"""A formula no longer than this cannot break any limit."""
+
+_REMEDY = "Use a model with fewer trees, classes or categories."
+
+
+def check_formula(expr: Expr, characters: int, sheet: str) -> None:
+    where = f"a formula on {sheet}"
+    limits.at_most(characters + 1, FORMULA_CHARACTERS, f"Characters in {where}", _REMEDY)
+    size, pending = 0, [(expr, 1)]
+    while pending:
+        node, depth = pending.pop()
+        if isinstance(node, Call):
+            if depth > NESTING or len(node.arguments) > ARGUMENTS:
+                limits.at_most(depth, NESTING, f"Nested functions in {where}", _REMEDY)
+                limits.at_most(len(node.arguments), ARGUMENTS, f"Arguments of one function in {where}", _REMEDY)
+            size += 4 * max(1, len(node.arguments))  # Excel compiles a jump after each branch of an IF.
+            pending += [(argument, depth + 1) for argument in node.arguments]
+        elif parts := parts_of(node):
+            size += 2
+            pending += [(part, depth) for part in parts]
+        elif isinstance(node, Literal) and isinstance(node.value, str):
+            limits.at_most(len(node.value), LITERAL_CHARACTERS, f"Characters in a text in {where}", _REMEDY)
+            size += 2 * len(node.value) + 4
+        elif isinstance(node, ArrayLiteral):
+            size += 9 * len(node.values) + 12
+        else:
+            size += 15 if isinstance(node, Span | WholeColumns) else 9
+    limits.at_most(size, FORMULA_BYTES, f"Bytes, once compiled, in {where}", _REMEDY)
+
+
+def check_text(text: str) -> None:
+    # Excel counts UTF-16 units.
+    if len(text) > CELL_CHARACTERS // 2 and len(text.encode("utf-16-le", "replace")) // 2 > CELL_CHARACTERS:
+        raise InputError(
+            f"A cell would hold {len(text):,} characters, and Excel allows {CELL_CHARACTERS:,}: {text[:40]!r}... "
+            "Shorten the name, label or value, or use fewer categories."
+        )
+
+
+def check_sheet_name(name: str) -> None:
+    if not 0 < len(name) <= 31 or re.search(r"[:\\/?*\[\]]", name):
+        raise InputError(f"{name!r} cannot be a sheet's name.")

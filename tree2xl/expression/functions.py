@@ -1,0 +1,63 @@
+"""The spreadsheet functions that workbooks use. All are in Excel 2010, and none is volatile."""
+
+from dataclasses import dataclass
+
+from tree2xl.expression.nodes import Call, ErrorLiteral, Term, as_expr
+
+VALUE_ERROR = ErrorLiteral("#VALUE!")
+_ANY = 1 << 16
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    fewest: int
+    most: int = 0
+
+    def __call__(self, *arguments: Term) -> Call:
+        if not self.fewest <= len(arguments) <= max(self.fewest, self.most):
+            raise TypeError(f"{self.name} does not take {len(arguments)} arguments")
+        return Call(self.name, tuple(map(as_expr, arguments)))
+
+
+ABS = Function("ABS", 1)
+AND = Function("AND", 1, _ANY)
+AVERAGEIF = Function("AVERAGEIF", 3)
+COUNT = Function("COUNT", 1)
+COUNTA = Function("COUNTA", 1)
+COUNTIF = Function("COUNTIF", 2)
+COUNTIFS = Function("COUNTIFS", 2, _ANY)
+EXACT = Function("EXACT", 2)
+EXP = Function("EXP", 1)
+FIND = Function("FIND", 2)
+FIXED = Function("FIXED", 2)
+IF = Function("IF", 3)
+IFERROR = Function("IFERROR", 2)
+INDEX = Function("INDEX", 2, 3)
+INT = Function("INT", 1)
+ISERROR = Function("ISERROR", 1)
+ISNUMBER = Function("ISNUMBER", 1)
+ISTEXT = Function("ISTEXT", 1)
+LARGE = Function("LARGE", 2)
+LEFT = Function("LEFT", 2)
+LEN = Function("LEN", 1)
+LN = Function("LN", 1)
+LOG10 = Function("LOG10", 1)
+LOOKUP = Function("LOOKUP", 3)
+MATCH = Function("MATCH", 3)
+MAX = Function("MAX", 1, _ANY)
+MID = Function("MID", 3)
+MIN = Function("MIN", 1, _ANY)
+N = Function("N", 1)
+NA = Function("NA", 0)
+OR = Function("OR", 1, _ANY)
+ROUND = Function("ROUND", 2)
+ROW = Function("ROW", 0)
+SMALL = Function("SMALL", 2)
+SQRT = Function("SQRT", 1)
+SUM = Function("SUM", 1)
+SUMIFS = Function("SUMIFS", 3, _ANY)
+SUMPRODUCT = Function("SUMPRODUCT", 1)
+SUMXMY2 = Function("SUMXMY2", 2)
+TRUNC = Function("TRUNC", 1)
+VLOOKUP = Function("VLOOKUP", 4)

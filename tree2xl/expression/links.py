@@ -1,0 +1,300 @@
+"""The operators that take a model's margins to its outputs, and to its decision."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.expression.functions import ABS, EXP, IF, INDEX, LN, MATCH, MAX, MIN, SMALL, SUM
+from tree2xl.expression.nodes import Cell, Expr, Parameter, Scalar, Span, Table
+from tree2xl.expression.operators import Operator, Order
+
+EXPECTILE_GAP = 1e-6
+_LARGEST_EXPONENT = 700
+
+
+@dataclass(frozen=True, eq=False)
+class Row(Operator):
+    """Several values as one operand: an array's last axis, or cells side by side."""
+
+    items: tuple[Expr, ...]
+    has_column, order, title = False, Order.OTHER, "row"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return np.stack(values, axis=-1)
+
+    def formula(self, *operands: Expr) -> Expr:
+        first, last = operands[0], operands[-1]
+        assert isinstance(first, Cell) and isinstance(last, Cell) and last.column - first.column == len(operands) - 1
+        return Span(first, last)
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.items
+
+    def with_operands(self, operands: Iterable[Expr]) -> Operator:
+        return Row(tuple(operands))
+
+    @property
+    def _settings(self) -> list[object]:
+        return []
+
+
+@dataclass(frozen=True, eq=False)
+class Highest(Operator):
+    among: Row
+    has_column, order, title = False, Order.OTHER, "highest"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return values[0].max(axis=-1)
+
+    def formula(self, *operands: Expr) -> Expr:
+        return MAX(*operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Total(Operator):
+    among: Row
+    has_column, order, title = False, Order.OTHER, "total"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return values[0].sum(axis=-1)
+
+    def formula(self, *operands: Expr) -> Expr:
+        return SUM(*operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Sigmoid(Operator):
+    of: Expr
+    slope: float = 1.0
+    order, title, words = Order.RISING, "sigmoid", "the sigmoid, which turns log-odds into a probability"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return 1 / (1 + np.exp(np.minimum(-self.slope * values[0], _LARGEST_EXPONENT)))
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        exponent = -x if self.slope == 1 else -Parameter("Sigmoid slope", self.slope) * x
+        return 1 / (1 + EXP(MIN(exponent, _LARGEST_EXPONENT)))
+
+    @property
+    def operand_scale(self) -> str:
+        return "log-odds" if self.slope == 1 else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Odds(Operator):
+    """The first half of a softmax. Taking the highest margin off keeps it from overflowing."""
+
+    of: Expr
+    highest: Expr
+    order, title, words = Order.OTHER, "odds against the likeliest", ""
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return np.exp(values[0] - values[1])
+
+    def formula(self, *operands: Expr) -> Expr:
+        return EXP(operands[0] - operands[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Share(Operator):
+    of: Expr
+    total: Expr
+    order, title, words = Order.OTHER, "softmax", "the softmax, which turns the classes' margins into probabilities"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return values[0] / values[1]
+
+    def formula(self, *operands: Expr) -> Expr:
+        return operands[0] / operands[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Exponential(Operator):
+    of: Expr
+    less_one: bool = False
+    order = Order.RISING
+
+    def evaluate(self, *values: Floats) -> Floats:
+        exponent = np.minimum(values[0], _LARGEST_EXPONENT)
+        return np.expm1(exponent) if self.less_one else np.exp(exponent)
+
+    def formula(self, *operands: Expr) -> Expr:
+        return EXP(*operands) - 1 if self.less_one else EXP(*operands)
+
+    @property
+    def title(self) -> str:
+        return "exponential less 1" if self.less_one else "exponential"
+
+    @property
+    def operand_scale(self) -> str:
+        return "" if self.less_one else "log"
+
+
+def _rest_of_softplus(x: Expr) -> Expr:
+    """What the softplus adds to MAX(x,0)."""
+    return LN(1 + EXP(-ABS(x)))
+
+
+@dataclass(frozen=True, eq=False)
+class Softplus(Operator):
+    of: Expr
+    order, title = Order.RISING, "softplus"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return np.logaddexp(0, values[0])
+
+    def formula(self, *operands: Expr) -> Expr:
+        return MAX(*operands, 0) + _rest_of_softplus(*operands)
+
+
+@dataclass(frozen=True, eq=False)
+class NextExpectile(Operator):
+    before: Expr
+    of: Expr
+    order, title, words = Order.OTHER, "running sum of softplus", "adding each softplus to the expectile before"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return values[0] + Softplus(self.of).evaluate(values[1]) + EXPECTILE_GAP
+
+    def formula(self, *operands: Expr) -> Expr:
+        before, x = operands
+        return before + MAX(x, 0) + _rest_of_softplus(x) + EXPECTILE_GAP
+
+
+@dataclass(frozen=True, eq=False)
+class IsPositive(Operator):
+    of: Expr
+    order, title, words = Order.RISING, "1 if margin above 0", "asking whether it is above 0"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return np.heaviside(values[0], 0)
+
+    def formula(self, *operands: Expr) -> Expr:
+        return IF(operands[0] > 0, 1, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class SignedSquare(Operator):
+    of: Expr
+    order, title, words = Order.RISING, "signed square", "squaring it and keeping its sign"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return values[0] * np.abs(values[0])
+
+    def formula(self, *operands: Expr) -> Expr:
+        return operands[0] * ABS(*operands)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked(Operator):
+    """The value with `rank` smaller ones."""
+
+    among: Row
+    rank: int
+    order, title, words = Order.OTHER, "in rising order", "sorting the quantiles"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return np.sort(values[0], axis=-1)[..., self.rank]
+
+    def formula(self, *operands: Expr) -> Expr:
+        return SMALL(*operands, self.rank + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Decision(Operator):
+    """Gives a class's place, counted from 1."""
+
+    has_column, order, title = False, Order.OTHER, "class"
+
+    @abstractmethod
+    def lead(self, values: Floats) -> Floats:
+        """How far the operand is from giving another class."""
+
+
+@dataclass(frozen=True, eq=False)
+class Above(Decision):
+    of: Expr
+    cut: float = 0.0
+    or_equal: bool = False
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return np.where(values[0] >= self.cut if self.or_equal else values[0] > self.cut, 2.0, 1.0)
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        return IF(x >= self.cut if self.or_equal else x > self.cut, 2, 1)
+
+    def lead(self, values: Floats) -> Floats:
+        return np.abs(values - self.cut)
+
+
+@dataclass(frozen=True, eq=False)
+class Largest(Decision):
+    """The first among equals."""
+
+    among: Row
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return values[0].argmax(axis=-1) + 1.0
+
+    def formula(self, *operands: Expr) -> Expr:
+        return MATCH(MAX(*operands), *operands, 0)
+
+    def lead(self, values: Floats) -> Floats:
+        return np.diff(np.sort(values, axis=-1)[..., -2:])[..., 0]
+
+
+@dataclass(frozen=True, eq=False)
+class ClassLabel(Operator):
+    """In arrays it is the label's place, counted from 0."""
+
+    decision: Decision
+    labels: tuple[Scalar, ...]
+    order, title = Order.OTHER, "class"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return values[0] - 1
+
+    def formula(self, *operands: Expr) -> Expr:
+        return INDEX(self.table, *operands)
+
+    @property
+    def table(self) -> Table:
+        return Table("Class", tuple((label,) for label in self.labels))
+
+
+@dataclass(frozen=True, eq=False)
+class Complement(Operator):
+    of: Expr
+    order, title = Order.OTHER, "complement"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return 1 - values[0]
+
+    def formula(self, *operands: Expr) -> Expr:
+        return 1 - operands[0]
+
+
+def softmax(margins: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    highest = Highest(Row(margins))
+    odds = tuple(Odds(margin, highest) for margin in margins)
+    total = Total(Row(odds))
+    return tuple(Share(each, total) for each in odds)
+
+
+def ascending(margins: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    row = Row(margins)
+    return tuple(Ranked(row, rank) for rank in range(len(margins)))
+
+
+def expectiles(margins: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    outputs = [margins[0]]
+    for margin in margins[1:]:
+        outputs.append(NextExpectile(outputs[-1], margin))
+    return tuple(outputs)

@@ -1,0 +1,168 @@
+"""The nodes of a model's own expressions: its variables, and the operators that `steps` and `links` define.
+
+In arrays, NaN is a missing value, and an infinity marks one that the library would refuse. In cells they are the word
+"blank" and an error.
+"""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import ClassVar
+
+from tree2xl.arrays import Floats
+from tree2xl.expression.functions import AND, IF, ISNUMBER, NA
+from tree2xl.expression.nodes import Expr, Literal
+
+MISSING = math.nan
+REFUSED = math.inf
+UNKNOWN = -1.0
+"""The code of a label that the model has never seen."""
+BLANK = "blank"
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Variable(Expr):
+    """In a feature, one of the raw inputs. In an output, one of the margins."""
+
+    index: int
+
+
+class Order(Enum):
+    """What an operator does to numbers outside its `special_ranges`. Rules in raw units rest on this."""
+
+    UNCHANGED = auto()
+    RISING = auto()
+    """A larger number never gives a smaller result."""
+    CONSTANT = auto()
+    CODES = auto()
+    """It gives codes, of which those outside its special ranges are in none of the trees' sets."""
+    OTHER = auto()
+    """A split on its result is worded as a condition on that result."""
+
+    @property
+    def keeps_order(self) -> bool:
+        return self in (Order.UNCHANGED, Order.RISING)
+
+
+@dataclass(frozen=True, eq=False)
+class Operator(Expr, ABC):
+    """Each subclass is a frozen dataclass with eq=False. Those of its fields that are expressions are its operands."""
+
+    takes_blanks: ClassVar[bool] = False
+    """Whether `formula` itself deals with "blank", and with the "" of a spare row. If not, they pass it by."""
+    has_column: ClassVar[bool] = True
+    """If not, its formula stands within those that use it."""
+    is_flag: ClassVar[bool] = False
+    """Whether it gives 0 or 1, which only the feature's name can explain."""
+
+    @abstractmethod
+    def evaluate(self, *values: Floats) -> Floats:
+        """From an array for each operand."""
+
+    @abstractmethod
+    def formula(self, *operands: Expr) -> Expr:
+        """From a cell for each operand. Matching this against a saved formula also reads it back."""
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """What heads its column, in lower case."""
+
+    @property
+    @abstractmethod
+    def order(self) -> Order: ...
+
+    @property
+    def words(self) -> str:
+        """What completes "The prediction comes from the margin by"."""
+        return f"taking its {self.title}"
+
+    @property
+    def operand_scale(self) -> str:
+        """What its operand is of its result, if that has a name, such as "log"."""
+        return ""
+
+    @property
+    def outcomes(self) -> tuple[float, ...]:
+        """MISSING and REFUSED, if it can make those of other values. Further numbers do no harm."""
+        return ()
+
+    def special_ranges(self, codes: Collection[int]) -> Sequence[tuple[float, float]]:
+        """The operand's values that do not follow `order`, each range giving one result. The trees ask for `codes`."""
+        return ()
+
+    @cached_property
+    def operands(self) -> tuple[Expr, ...]:
+        return tuple(value for value in self._fields.values() if isinstance(value, Expr))
+
+    def with_operands(self, operands: Iterable[Expr]) -> "Operator":
+        names = [name for name, value in self._fields.items() if isinstance(value, Expr)]
+        return replace(self, **dict(zip(names, operands)))
+
+    def guarded(self, *operands: Expr) -> Expr:
+        """The formula for operands that may be "blank" or "", as a feature's may."""
+        formula = self.formula(*operands)
+        if self.takes_blanks:
+            return formula
+        if len(operands) == 1:
+            return IF(ISNUMBER(operands[0]), formula, operands[0])
+        first_text = operands[-1]
+        for operand in operands[-2::-1]:
+            first_text = IF(ISNUMBER(operand), first_text, operand)
+        return IF(AND(*map(ISNUMBER, operands)), formula, first_text)
+
+    @property
+    def _fields(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__ if name in vars(self)}
+
+    @property
+    def _settings(self) -> list[object]:
+        return [value for value in self._fields.values() if not isinstance(value, Expr)]
+
+    @cached_property
+    def _key(self) -> bytes:
+        """Operands are shared, as by each class of a softmax, so comparing them again and again would take too long."""
+        digest = hashlib.blake2b(f"{type(self).__name__}{self._settings}".encode(), digest_size=16)
+        for operand in self.operands:
+            digest.update(operand._key if isinstance(operand, Operator) else repr(operand).encode())
+        return digest.digest()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Operator) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+def special(value: float, otherwise: Expr | None = None) -> Expr:
+    """A value as a cell gives it."""
+    if math.isnan(value):
+        return Literal(BLANK)
+    return NA() if math.isinf(value) else otherwise or Literal(value)
+
+
+def substituted(expr: Expr, variable: Callable[[int], Expr]) -> Expr:
+    """The same expression of other variables, or of other expressions."""
+    if isinstance(expr, Variable):
+        return variable(expr.index)
+    assert isinstance(expr, Operator)
+    return expr.with_operands(substituted(operand, variable) for operand in expr.operands)
+
+
+def nodes_of(*expressions: Expr) -> list[Expr]:
+    """Each distinct node once, after its operands."""
+    found: dict[Expr, None] = {}
+
+    def visit(expr: Expr) -> None:
+        if expr not in found:
+            for operand in expr.operands if isinstance(expr, Operator) else ():
+                visit(operand)
+            found[expr] = None
+
+    for expression in expressions:
+        visit(expression)
+    return list(found)

@@ -1,0 +1,98 @@
+"""From a formula's text back to an expression, through formualizer's parser, which knows nothing of ours."""
+
+import re
+from typing import Any, get_args
+
+from tree2xl.expression.addresses import column_number
+from tree2xl.expression.excel_limits import FORMULA_CHARACTERS
+from tree2xl.expression.nodes import (
+    ArrayLiteral,
+    Call,
+    Cell,
+    ErrorLiteral,
+    Expr,
+    Hole,
+    Infix,
+    Literal,
+    Negative,
+    Span,
+    Symbol,
+    WholeColumns,
+)
+
+_CORNER = r"\$?([A-Z]{1,3})(\$?)(\d+)"
+_REFERENCE = re.compile(
+    rf"(?:'((?:[^'\[\]:]|'')+)'!|([\w.]+)!)?(?:{_CORNER}(?::{_CORNER})?|\$?([A-Z]{{1,3}}):\$?([A-Z]{{1,3}}))"
+)
+_SYMBOLS = frozenset(get_args(Symbol))
+
+
+class NotUnderstood(Exception):
+    """The formula is damaged, or has a construct that no workbook of ours has."""
+
+
+def parse(text: str, sheet: str, row: int) -> Expr:
+    """The formula of a cell in this row. Every reference comes back with its sheet."""
+    return _Parser(sheet, row, has_holes=False).parse(text)
+
+
+def pattern(text: str) -> Expr:
+    """A formula in which each name is a Hole."""
+    return _Parser("", 0, has_holes=True).parse(text)
+
+
+class _Parser:
+    def __init__(self, sheet: str, row: int, has_holes: bool) -> None:
+        self._sheet, self._row, self._has_holes = sheet, row, has_holes
+
+    def parse(self, text: str) -> Expr:
+        import formualizer
+
+        # The parser gives an error and the text that spells it alike.
+        if len(text) > FORMULA_CHARACTERS or '"#' in text:
+            raise NotUnderstood
+        try:
+            return self._node(formualizer.parse(f"={text}").to_dict())
+        except Exception as error:  # formualizer's errors share no root
+            raise NotUnderstood from error
+
+    def _node(self, node: Any) -> Expr:
+        kind = node["node_type"]
+        if kind == "Reference":
+            return self._reference(node["reference"])
+        if kind == "Literal":
+            value = node["value"]
+            return ErrorLiteral(value) if isinstance(value, str) and value.startswith("#") else Literal(value)
+        if kind == "Function":
+            name = node["name"].upper()
+            if name in ("TRUE", "FALSE") and not node["args"]:
+                return Literal(name == "TRUE")
+            return Call(name, tuple([self._node(argument) for argument in node["args"]]))
+        if kind == "BinaryOp" and node["operator"] in _SYMBOLS:
+            return Infix(node["operator"], self._node(node["left"]), self._node(node["right"]))
+        if kind == "UnaryOp" and node["operator"] == "-":
+            operand = self._node(node["operand"])
+            if isinstance(operand, Literal) and type(operand.value) is float:
+                return Literal(-operand.value)
+            return Negative(operand)
+        if kind == "Array":
+            (row,) = node["rows"]
+            return ArrayLiteral(tuple(float(item["value"]) for item in row))
+        raise NotUnderstood
+
+    def _reference(self, text: str) -> Expr:
+        found = _REFERENCE.fullmatch(text)
+        if found is None:
+            if self._has_holes:
+                return Hole(text)
+            raise NotUnderstood
+        quoted, bare, *corners, first_column, last_column = found.groups()
+        sheet = quoted.replace("''", "'") if quoted else bare or self._sheet
+        if first_column:
+            return WholeColumns(sheet, column_number(first_column), column_number(last_column))
+        first = self._cell(sheet, *corners[:3])
+        return Span(first, self._cell(sheet, *corners[3:])) if corners[3] else first
+
+    def _cell(self, sheet: str, column: str, dollar: str, digits: str) -> Cell:
+        row = int(digits)
+        return Cell(column_number(column), None if row == self._row and not dollar else row, sheet, bool(dollar))

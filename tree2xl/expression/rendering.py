@@ -1,0 +1,108 @@
+"""From an expression to a formula's text."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from tree2xl.expression import excel_limits
+from tree2xl.expression.addresses import LAST_ROW, letters, prefix
+from tree2xl.expression.nodes import (
+    ArrayLiteral,
+    Call,
+    Cell,
+    ErrorLiteral,
+    Expr,
+    Hole,
+    Infix,
+    Literal,
+    Negative,
+    Span,
+    WholeColumns,
+)
+
+OWN_ROW = "\0"
+"""Stands for the cell's own row number, so that a column's formula is rendered once."""
+_PRECEDENCE = {"^": 5, "*": 4, "/": 4, "+": 3, "-": 3, "&": 2} | dict.fromkeys(("=", "<>", "<", "<=", ">", ">="), 1)
+_TIGHTEST = 6
+
+
+class Formula(NamedTuple):
+    text: str
+    is_shareable: bool = False
+    """Excel misreads a shared formula that refers to another sheet or holds an array."""
+
+    def in_row(self, row: int) -> str:
+        return self.text.replace(OWN_ROW, str(row))
+
+
+def number_text(value: float) -> str:
+    """As Excel spells it, to the 15 digits that it keeps of a number in a formula."""
+    text = f"{value + 0:.15G}"
+    return f"{Decimal(text):f}" if "E-0" in text else text
+
+
+class _Renderer:
+    def __init__(self, sheet: str) -> None:
+        self._sheet = sheet
+        self.is_shareable = True
+
+    def _prefix(self, sheet: str) -> str:
+        if not sheet or sheet == self._sheet:
+            return ""
+        self.is_shareable = False
+        return prefix(sheet)
+
+    @staticmethod
+    def _address(cell: Cell) -> str:
+        row = OWN_ROW if cell.row is None else f"{{{cell.row.name}}}" if isinstance(cell.row, Hole) else cell.row
+        if not cell.is_fixed:
+            return f"{letters(cell.column)}{row}"
+        return f"{letters(cell.column)}${row}" if cell.slides_across else f"${letters(cell.column)}${row}"
+
+    def text(self, expr: Expr, least: int = 0) -> str:
+        """In brackets, if it binds less tightly than `least`."""
+        if type(expr) is Cell:
+            return self._prefix(expr.sheet) + self._address(expr)
+        if type(expr) is Call:
+            return f"{expr.name}({','.join([self.text(argument) for argument in expr.arguments])})"
+        if type(expr) is Infix:
+            own = _PRECEDENCE[expr.symbol]
+            text = f"{self.text(expr.left, own)}{expr.symbol}{self.text(expr.right, own + 1)}"
+            return f"({text})" if own < least else text
+        match expr:
+            case Literal(str(value)):
+                return '"' + value.replace('"', '""') + '"'
+            case Literal(bool(value)):
+                return str(value).upper()
+            case Literal(value):
+                return number_text(float(value) + 0.0)
+            case Negative(operand):
+                return "-" + self.text(operand, _TIGHTEST)
+            case Span(first, last):
+                return f"{self._prefix(first.sheet)}{self._address(first)}:{self._address(last)}"
+            case WholeColumns(sheet, start, end):
+                return f"{self._prefix(sheet)}${letters(start)}:${letters(end)}"
+            case ArrayLiteral(values):
+                self.is_shareable = False
+                return "{" + ",".join(map(number_text, values)) + "}"
+            case ErrorLiteral(code):
+                return code
+        raise TypeError(f"{expr!r} has not been given a cell")
+
+
+def render(expr: Expr, sheet: str = "") -> Formula:
+    """For a cell on `sheet`. Refuses a formula that Excel could not hold."""
+    renderer = _Renderer(sheet)
+    text = renderer.text(expr)
+    if len(text) > excel_limits.ALWAYS_FITS:
+        excel_limits.check_formula(expr, len(text) + text.count(OWN_ROW) * (len(str(LAST_ROW)) - 1), sheet)
+    return Formula(text, renderer.is_shareable)
+
+
+class Template:
+    """A formula whose cells have Holes for rows. It is rendered once, however many cells it then fills."""
+
+    def __init__(self, expr: Expr, sheet: str) -> None:
+        self._text = render(expr, sheet).text
+
+    def __call__(self, **rows: int) -> Formula:
+        return Formula(self._text.format_map(rows))

@@ -1,0 +1,281 @@
+"""The operators that take raw inputs to a model's features."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Literal as OneOf
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.expression.functions import AND, IF, IFERROR, INT, ISNUMBER, LN, MATCH, MAX, MIN, NA, TRUNC, VLOOKUP
+from tree2xl.expression.nodes import Expr, Infix, Parameter, Table
+from tree2xl.expression.operators import BLANK, MISSING, REFUSED, UNKNOWN, Operator, Order, special
+
+Ranges = Sequence[tuple[float, float]]
+_BELOW_ANY_INPUT = -1e299
+
+
+@dataclass(frozen=True, eq=False)
+class Fill(Operator):
+    """Put a value in place of a missing one."""
+
+    of: Expr
+    by: float
+    takes_blanks, order = True, Order.UNCHANGED
+
+    def evaluate(self, *values: Floats) -> Floats:
+        (x,) = values
+        return np.where(np.isnan(x), self.by, x)
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        return IF(x.eq(BLANK), special(self.by, Parameter("Replaced by", self.by)), x)
+
+    @property
+    def title(self) -> str:
+        return "must not be blank" if math.isinf(self.by) else "blank filled in"
+
+    @property
+    def outcomes(self) -> tuple[float, ...]:
+        return (self.by,)
+
+
+@dataclass(frozen=True, eq=False)
+class Replace(Operator):
+    """Put a value in place of those from `low` to `high`."""
+
+    of: Expr
+    low: float
+    high: float
+    by: float
+    order = Order.UNCHANGED
+
+    def evaluate(self, *values: Floats) -> Floats:
+        (x,) = values
+        return np.where((x >= self.low) & (x <= self.high), self.by, x)
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        is_within = AND(x >= Parameter("From", self.low), x <= Parameter("To", self.high))
+        return IF(is_within, special(self.by, Parameter("Replaced by", self.by)), x)
+
+    @property
+    def title(self) -> str:
+        if self.low == self.high == UNKNOWN:
+            return "must be a known label" if math.isinf(self.by) else "unseen label as blank"
+        return "missing-value marker as blank"
+
+    @property
+    def outcomes(self) -> tuple[float, ...]:
+        return (self.by,)
+
+    def special_ranges(self, codes: Collection[int]) -> Ranges:
+        return [(self.low, self.high)]
+
+
+@dataclass(frozen=True, eq=False)
+class Recode(Operator):
+    """Give each of `keys` its code. Any other value gets `other`, and a missing one `missing`."""
+
+    of: Expr
+    keys: tuple[float, ...]
+    codes: tuple[float, ...]
+    other: float
+    missing: float = MISSING
+    takes_blanks, order, title = True, Order.CONSTANT, "encoded"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        (x,) = values
+        order = np.argsort(self.keys)
+        keys, codes = np.array(self.keys)[order], np.array(self.codes)[order]
+        place = np.searchsorted(keys, x).clip(max=len(keys) - 1)
+        return np.where(np.isnan(x), self.missing, np.where(keys[place] == x, codes[place], self.other))
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        # A code is refused only for the stand-in key of a column that never had a value, which no tree reads.
+        cells = (BLANK if math.isnan(code) else "" if math.isinf(code) else code for code in self.codes)
+        rows = tuple(zip(self.keys, cells))
+        found = IFERROR(VLOOKUP(x, Table("Value and its code", rows), 2, 0), special(self.other))
+        return IF(ISNUMBER(x), found, IF(x.eq(BLANK), special(self.missing), x))
+
+    @property
+    def outcomes(self) -> tuple[float, ...]:
+        return (self.other, self.missing, *self.codes)
+
+    def special_ranges(self, codes: Collection[int]) -> Ranges:
+        return [(key, key) for key in self.keys]
+
+
+@dataclass(frozen=True, eq=False)
+class Equals(Operator):
+    of: Expr
+    code: int
+    takes_blanks, is_flag, order, title = True, True, Order.CONSTANT, "is one code"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return (values[0] == self.code).astype(float)
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        return IF(x.eq(""), "", IF(x.eq(self.code), 1, 0))
+
+    def special_ranges(self, codes: Collection[int]) -> Ranges:
+        return [(self.code, self.code)]
+
+
+@dataclass(frozen=True, eq=False)
+class IsMissing(Operator):
+    of: Expr
+    takes_blanks, is_flag, order, title = True, True, Order.CONSTANT, "is missing"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return np.isnan(values[0]).astype(float)
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        return IF(x.eq(""), "", IF(x.eq(BLANK), 1, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Standardise(Operator):
+    of: Expr
+    centre: float
+    scale: float
+    title = "scaled"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return (values[0] - self.centre) / self.scale
+
+    def formula(self, *operands: Expr) -> Expr:
+        return (operands[0] - Parameter("Subtract", self.centre)) / Parameter("Then divide by", self.scale)
+
+    @property
+    def order(self) -> Order:
+        return Order.RISING if self.scale > 0 else Order.OTHER
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch(Operator):
+    of: Expr
+    factor: float
+    shift: float
+    title = "scaled"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return values[0] * self.factor + self.shift
+
+    def formula(self, *operands: Expr) -> Expr:
+        return operands[0] * Parameter("Multiply by", self.factor) + Parameter("Then add", self.shift)
+
+    @property
+    def order(self) -> Order:
+        return Order.RISING if self.factor >= 0 else Order.OTHER
+
+
+@dataclass(frozen=True, eq=False)
+class Clip(Operator):
+    of: Expr
+    low: float
+    high: float
+    order, title = Order.RISING, "clipped"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return np.clip(values[0], self.low, self.high)
+
+    def formula(self, *operands: Expr) -> Expr:
+        return MIN(MAX(operands[0], Parameter("From", self.low)), Parameter("To", self.high))
+
+
+@dataclass(frozen=True, eq=False)
+class Log(Operator):
+    """As in NumPy, the logarithm of a negative number is missing. That of zero is refused."""
+
+    of: Expr
+    plus_one: bool
+    order, outcomes = Order.RISING, (MISSING, REFUSED)
+
+    @property
+    def _pole(self) -> float:
+        return -1.0 if self.plus_one else 0.0
+
+    def evaluate(self, *values: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log1p(values[0]) if self.plus_one else np.log(values[0])
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        return IF(x < self._pole, BLANK, LN(1 + x if self.plus_one else x))
+
+    @property
+    def title(self) -> str:
+        return "log of 1 + value" if self.plus_one else "log"
+
+    def special_ranges(self, codes: Collection[int]) -> Ranges:
+        return [(_BELOW_ANY_INPUT, math.nextafter(self._pole, -math.inf)), (self._pole, self._pole)]
+
+
+@dataclass(frozen=True, eq=False)
+class WholeCode(Operator):
+    """Drop the fraction of a category code: downwards, or else towards zero. Only sets of codes split on it."""
+
+    of: Expr
+    downwards: bool
+    order, title = Order.CODES, "whole code"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        return np.floor(values[0]) if self.downwards else np.trunc(values[0])
+
+    def formula(self, *operands: Expr) -> Expr:
+        # Adding 0 keeps an engine from writing -0 into a key.
+        return INT(operands[0]) if self.downwards else TRUNC(operands[0]) + 0
+
+    def special_ranges(self, codes: Collection[int]) -> Ranges:
+        lowest = 0.0 if self.downwards else math.nextafter(-1, 0)
+        return [(code or lowest, math.nextafter(code + 1, 0)) for code in sorted(codes)]
+
+
+@dataclass(frozen=True, eq=False)
+class RefuseFractionsBelow(Operator):
+    """Refuse a fraction just below one of these thresholds, which were rounded up from an unknown value."""
+
+    of: Expr
+    thresholds: tuple[float, ...]
+    order, outcomes, title = Order.UNCHANGED, (REFUSED,), "must be whole near a threshold"
+
+    def evaluate(self, *values: Floats) -> Floats:
+        (x,) = values
+        return np.where((x != np.ceil(x)) & np.isin(np.ceil(x), self.thresholds), REFUSED, x)
+
+    def formula(self, *operands: Expr) -> Expr:
+        (x,) = operands
+        table = Table("Rounded-up threshold", tuple((threshold,) for threshold in self.thresholds))
+        return IF(AND(x.ne(INT(x)), ISNUMBER(MATCH(INT(x) + 1, table, 0))), NA(), x)
+
+
+@dataclass(frozen=True, eq=False)
+class Arithmetic(Operator):
+    """Of two inputs, or of two members' results. Division by zero is refused."""
+
+    left: Expr
+    symbol: OneOf["+", "-", "*", "/"]
+    right: Expr
+    order = Order.OTHER
+
+    def evaluate(self, *values: Floats) -> Floats:
+        left, right = values
+        with np.errstate(all="ignore"):
+            result = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}[self.symbol](left, right)
+        return np.where(np.isnan(result) & ~np.isnan(left) & ~np.isnan(right), REFUSED, result)
+
+    def formula(self, *operands: Expr) -> Expr:
+        return Infix(self.symbol, *operands)
+
+    @property
+    def title(self) -> str:
+        return {"+": "sum", "-": "difference", "*": "product", "/": "ratio"}[self.symbol]
+
+    @property
+    def outcomes(self) -> tuple[float, ...]:
+        return (REFUSED,) if self.symbol == "/" else ()

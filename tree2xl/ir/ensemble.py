@@ -1,0 +1,216 @@
+"""A whole model."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.expression.evaluation import Values, steps_of, variables_of
+from tree2xl.expression.links import Decision
+from tree2xl.expression.nodes import Expr
+from tree2xl.expression.operators import Operator, Order, Variable, nodes_of, substituted
+from tree2xl.ir.text import Label, plain
+from tree2xl.ir.trees import Tree
+
+SINGLE_EPSILON = float(np.finfo(np.float32).eps)
+DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Input:
+    """A raw column, as the analyst sees it. A column of text is held as each label's place in `labels`."""
+
+    name: str
+    labels: tuple[str, ...] = ()
+    choices: tuple[float, ...] = ()
+    """The known values of a numeric column that the model treats as categories."""
+    aliases: tuple[str, ...] = ()
+    """Other spellings that the name may have had."""
+
+    @property
+    def categories(self) -> tuple[float, ...]:
+        """The raw values of all known categories; none for a plain number."""
+        return self.choices or tuple(map(float, range(len(self.labels))))
+
+    def answers_to(self, name: str) -> bool:
+        """LightGBM stores a name with underscores for its spaces."""
+        return name in (self.name, *self.aliases) or name.replace(" ", "_") == self.name
+
+    def show(self, value: float) -> str | float:
+        return self.labels[int(value)] if self.labels else value
+
+
+@dataclass(frozen=True)
+class Feature:
+    """What the trees split on."""
+
+    name: str
+    expression: Expr
+    """Its variables are raw inputs."""
+
+    @cached_property
+    def inputs(self) -> list[int]:
+        return variables_of(self.expression)
+
+    @property
+    def input(self) -> int:
+        return self.inputs[0]
+
+    @cached_property
+    def steps(self) -> tuple[Operator, ...]:
+        return steps_of(self.expression)
+
+    @cached_property
+    def follows_its_input(self) -> bool:
+        """Whether a split on it can be restated as a range or some special values of one raw input."""
+        return all(step.order is not Order.OTHER for step in self.steps)
+
+    @cached_property
+    def keeps_order(self) -> bool:
+        return all(step.order.keeps_order for step in self.steps)
+
+    def renumbered(self, places: dict[int, int]) -> "Feature":
+        return Feature(self.name, substituted(self.expression, lambda index: Variable(places[index])))
+
+
+@dataclass(frozen=True)
+class Classes:
+    labels: tuple[Label, ...]
+    decision: Decision
+    """Its variables are margins."""
+    has_probabilities: bool = True
+    is_prediction: bool = True
+    """Whether the library's `predict` gives the class rather than a number."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """How a model's inputs are found in a table."""
+
+    are_named: bool = True
+    """Whether the inputs' names are real, or only stand for positions."""
+    are_complete: bool = True
+    """Whether the model shows its unused columns too and, if named, their true order."""
+    positions: tuple[int, ...] = ()
+    """If unused columns were left out for their number: each input's place among the `width` that the model takes."""
+    width: int = 0
+    absent_is_missing: bool = False
+    """Whether an entry left out of sparse data is missing rather than zero."""
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """How the library's arithmetic differs from a spreadsheet's."""
+
+    to_float32: bool = True
+    """Whether it rounds features to float32."""
+    of_sums: float = DOUBLE_EPSILON
+    """The relative rounding of each addition in its own sum."""
+    of_leaves: float = DOUBLE_EPSILON
+    """The relative rounding of the leaf values as they were read."""
+
+
+def margin_variables(count: int) -> tuple[Expr, ...]:
+    return tuple(map(Variable, range(count)))
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """Each margin is base + offset + sum(tree weight * leaf value) / divisor."""
+
+    inputs: tuple[Input, ...]
+    features: tuple[Feature, ...]
+    trees: tuple[Tree, ...]
+    base: tuple[float, ...]
+    """One for each margin."""
+    outputs: tuple[Expr, ...]
+    """Their variables are margins. Several members can share one output."""
+    divisor: int = 1
+    offset: Feature | None = None
+    classes: Classes | None = None
+    has_prediction: bool = True
+    """False if only the trees are known, so that there are leaf sums and no more."""
+    predicts_target: bool = True
+    """False where predictions are scores on a scale of their own, as in ranking."""
+    columns: Columns = field(default_factory=Columns)
+    rounding: Rounding = field(default_factory=Rounding)
+    importances: tuple[float, ...] = field(default=(), compare=False)
+    """The library's own figure for each feature."""
+
+    @property
+    def margin_count(self) -> int:
+        return len(self.base)
+
+    @property
+    def output_count(self) -> int:
+        return len(self.outputs)
+
+    @cached_property
+    def has_link(self) -> bool:
+        return self.outputs != margin_variables(self.margin_count)
+
+    def outputs_from(self, margins: Floats) -> Floats:
+        """Margins, and then outputs, lie along the last axis."""
+        if not self.has_link:
+            return margins
+        values = Values.of_margins(margins)
+        return np.stack([values[output] for output in self.outputs], axis=-1)
+
+    @property
+    def every_feature(self) -> tuple[Feature, ...]:
+        """With the offset, if there is one."""
+        return (*self.features, self.offset) if self.offset else self.features
+
+    @property
+    def leaf_width(self) -> int:
+        return len(self.trees[0].leaves[0].values)
+
+    @cached_property
+    def node_count(self) -> int:
+        return sum(len(tree.nodes) for tree in self.trees)
+
+    @cached_property
+    def has_cover(self) -> bool:
+        return not any(math.isnan(node.cover) for tree in self.trees for node in tree.nodes)
+
+    @cached_property
+    def has_gain(self) -> bool:
+        return not any(math.isnan(split.gain) for tree in self.trees for split in tree.splits)
+
+    @cached_property
+    def output_names(self) -> list[str]:
+        if self.classes and self.output_count > 1:
+            return [f"class {plain(label)}" for label in self.classes.labels]
+        return [f"output {output}" for output in range(self.output_count)]
+
+    @cached_property
+    def margin_names(self) -> list[str]:
+        if self.margin_count == self.output_count:
+            return self.output_names
+        return [f"margin {margin}" for margin in range(self.margin_count)]
+
+    @cached_property
+    def links(self) -> list[Operator]:
+        """The operators on the way to the last output, from its margins on."""
+        return [node for node in nodes_of(self.outputs[-1]) if isinstance(node, Operator) and node.has_column]
+
+    def _scale(self, of_a_class: str) -> str:
+        assert self.classes
+        return f"{of_a_class} of {plain(self.classes.labels[1])}" if self.output_count == 1 else of_a_class
+
+    @property
+    def prediction_scale(self) -> str:
+        if not self.has_prediction:
+            return "leaf sum"
+        return self._scale("probability") if self.classes and self.classes.has_probabilities else "prediction"
+
+    @property
+    def margin_scale(self) -> str:
+        if not self.has_link:
+            return self.prediction_scale
+        scale = self.links[0].operand_scale if len(self.links) == 1 else ""
+        if not scale:
+            return "margin"
+        return self._scale(scale) if self.classes else f"{scale} of the prediction"

@@ -1,0 +1,61 @@
+"""What Score shows of a model, and under which titles. Programs read those, so they never change."""
+
+from typing import NamedTuple
+
+from tree2xl.expression.links import ClassLabel, Complement
+from tree2xl.expression.nodes import Expr
+from tree2xl.ir.ensemble import Ensemble
+from tree2xl.ir.text import plain
+
+RECORD, PREDICTION = "Record", "Prediction"
+
+
+class Result(NamedTuple):
+    title: str
+    expression: Expr
+    """Its variables are margins."""
+
+
+def class_label(ensemble: Ensemble) -> ClassLabel | None:
+    return ClassLabel(ensemble.classes.decision, ensemble.classes.labels) if ensemble.classes else None
+
+
+def shown_results(ensemble: Ensemble) -> list[Result]:
+    """What a reader would call the results, from left to right. There are none without a prediction."""
+    if not ensemble.has_prediction:
+        return []
+    classes, outputs, label = ensemble.classes, ensemble.outputs, class_label(ensemble)
+    if classes and label and classes.is_prediction:
+        results = [Result(PREDICTION, label)]
+    else:
+        titles = [PREDICTION] if len(outputs) == 1 else [f"{PREDICTION} {place}" for place in range(len(outputs))]
+        results = [*map(Result, titles, outputs), *([Result("Class", label)] if label else [])]
+    if classes and classes.has_probabilities:
+        chances = outputs if len(outputs) > 1 else (Complement(outputs[0]), outputs[0])
+        results += [Result(f"Probability of {plain(each)}", chance) for each, chance in zip(classes.labels, chances)]
+    return results
+
+
+def for_margin(ensemble: Ensemble, title: str, margin: int) -> str:
+    return title if ensemble.margin_count == 1 else f"{title} ({ensemble.margin_names[margin]})"
+
+
+def margin_title(ensemble: Ensemble, margin: int) -> str:
+    return for_margin(ensemble, "Margin", margin)
+
+
+def leaf_sum_title(ensemble: Ensemble, margin: int) -> str:
+    return for_margin(ensemble, "Leaf sum", margin)
+
+
+def tree_title(ensemble: Ensemble, tree: int, margin: int) -> str:
+    return for_margin(ensemble, f"Tree {tree}", margin)
+
+
+def feeding(ensemble: Ensemble) -> list[list[tuple[int, int]]]:
+    """For each margin, the trees that feed it, and with which of their leaves' values."""
+    fed: list[list[tuple[int, int]]] = [[] for _ in ensemble.base]
+    for number, tree in enumerate(ensemble.trees):
+        for value in range(ensemble.leaf_width):
+            fed[tree.margin + value].append((number, value))
+    return fed

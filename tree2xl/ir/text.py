@@ -1,0 +1,15 @@
+"""Labels and numbers as text."""
+
+Label = str | float | bool
+
+
+def sentence_case(text: str) -> str:
+    """Unlike str.capitalize, this leaves the case of a user's label alone."""
+    return text[:1].upper() + text[1:]
+
+
+def plain(value: Label) -> str:
+    """A label or number as people write it: 3, not 3.0."""
+    if isinstance(value, str | bool):
+        return str(value)
+    return repr(float(value) + 0.0).removesuffix(".0")

@@ -1,0 +1,30 @@
+"""What a library's folder gives to the registry in `sources`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tree2xl.options import ModelOptions
+from tree2xl.readers.model import Model
+from tree2xl.records.clues import Clues
+
+Read = Callable[[ModelOptions, Clues], Model]
+
+
+def _not_its_own(content: Any, name: str) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Library:
+    """Each function gives None for what is not this library's, and refuses what is but cannot be used."""
+
+    from_object: Callable[[Any], Read | None]
+    from_bytes: Callable[[bytes, str], Read | None] = _not_its_own
+    from_text: Callable[[str, str], Read | None] = _not_its_own
+    from_json: Callable[[Any, str, str], Read | None] = lambda document, text, name: None
+
+
+def package_of(model: Any) -> str:
+    """A subclass may predict in its own way, so only a library's own classes count as that library's."""
+    return type(model).__module__.partition(".")[0]

@@ -1,0 +1,1 @@
+"""LightGBM's model files and objects."""

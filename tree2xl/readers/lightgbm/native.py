@@ -1,0 +1,63 @@
+"""LightGBM itself, as the oracle."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.ir import Ensemble
+from tree2xl.readers.inputs import as_codes
+from tree2xl.readers.native import Native, as_matrix, linked, places_among
+from tree2xl.records.expected import Answers
+
+
+def load_booster(text: str, labels: list[list[Any]] | None) -> tuple[Any, str]:
+    """The installed LightGBM's reading of a model file, or else why there is none."""
+    try:
+        import lightgbm
+    except (ImportError, OSError):
+        return None, "LightGBM is not installed; pip install lightgbm, or give its predictions with --expected"
+    # With tree_sizes, LightGBM parses in parallel, and any complaint ends the process. The rest is not needed.
+    trees = re.sub(r"(?m)^tree_sizes=.*\n", "", text).partition("\nend of trees")[0]
+    try:
+        booster = lightgbm.Booster(model_str=trees + "\nend of trees\n")
+        booster.pandas_categorical = labels
+        return booster, ""
+    except (lightgbm.basic.LightGBMError, ValueError):
+        return None, f"LightGBM {lightgbm.__version__} cannot load this file; give its predictions with --expected"
+
+
+class LightGBMNative(Native):
+    takes_codes = rounds_whole_numbers = True
+
+    def __init__(self, booster: Any, wrapper: Any, ensemble: Ensemble) -> None:
+        import lightgbm
+
+        super().__init__(f"LightGBM {lightgbm.__version__}", ensemble.inputs)
+        self._booster, self._wrapper, self._ensemble = booster, wrapper, ensemble
+        self._how = {"num_iteration": len(ensemble.trees) // ensemble.margin_count}
+
+    def frame(self, raw: Floats) -> Any:
+        codes = as_codes(raw, self.columns)
+        return codes.astype(np.float32) if self._ensemble.rounding.to_float32 else codes
+
+    def answer(self, X: Any, offsets: Floats | None) -> Answers:
+        booster, ensemble = self._booster, self._ensemble
+        # A random forest's raw score is a sum, though its prediction is a mean.
+        margins = as_matrix(booster.predict(X, raw_score=True, **self._how)) / ensemble.divisor
+        leaves = as_matrix(booster.predict(X, pred_leaf=True, **self._how)).astype(np.int64)
+        if offsets is not None:
+            return linked(ensemble, Answers(margins=margins, leaves=leaves), offsets)
+        wrapper = self._wrapper
+        if not hasattr(wrapper, "predict_proba") or not ensemble.classes:
+            return Answers(as_matrix((wrapper or booster).predict(X, **self._how)), margins, leaves)
+        outputs = as_matrix(wrapper.predict_proba(X, **self._how))[:, -ensemble.margin_count :]
+        return Answers(outputs, margins, leaves, places_among(wrapper.predict(X, **self._how), wrapper.classes_))
+
+    def contributions(self, raw: Floats) -> Floats | None:
+        values = self._booster.predict(self.frame(raw), pred_contrib=True, **self._how)
+        return (
+            values.reshape(len(raw), self._ensemble.margin_count, -1)[:, :, :-1].transpose(0, 2, 1)
+            / self._ensemble.divisor
+        )

@@ -1,0 +1,25 @@
+"""Which files and objects are LightGBM's."""
+
+import re
+from functools import partial
+from typing import Any
+
+from tree2xl.errors import InputError
+from tree2xl.readers.library import Library, Read, package_of
+from tree2xl.readers.lightgbm.text import read_fitted, read_text
+
+
+def _from_object(model: Any) -> Read | None:
+    return partial(read_fitted, model) if package_of(model) == "lightgbm" else None
+
+
+def _from_text(text: str, name: str) -> Read | None:
+    return partial(read_text, text, name) if re.match(r"tree\r?\nversion=", text) else None
+
+
+def _from_json(document: Any, text: str, name: str) -> None:
+    if "tree_info" in document:
+        raise InputError(f"{name} is LightGBM's JSON dump. Save the model as text: booster.save_model('model.txt').")
+
+
+LIGHTGBM = Library(_from_object, from_text=_from_text, from_json=_from_json)

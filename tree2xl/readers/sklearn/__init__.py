@@ -1,0 +1,1 @@
+"""scikit-learn's tree models, pipelines and wrappers."""

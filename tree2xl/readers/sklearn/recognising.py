@@ -1,0 +1,15 @@
+"""Which objects are scikit-learn's tree models."""
+
+from typing import Any
+
+from tree2xl.readers.library import Library, Read, package_of
+from tree2xl.readers.sklearn.estimators import ESTIMATORS, read_fitted
+
+
+def _from_object(model: Any) -> Read | None:
+    if package_of(model) == "sklearn" and type(model).__name__ in ESTIMATORS:
+        return lambda options, clues: read_fitted(model, options)
+    return None
+
+
+SKLEARN = Library(_from_object)

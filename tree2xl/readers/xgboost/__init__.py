@@ -1,0 +1,1 @@
+"""XGBoost's dumps, model files and objects."""

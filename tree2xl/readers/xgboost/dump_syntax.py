@@ -1,0 +1,219 @@
+"""From the text of an XGBoost dump, in any of the forms that people have, to its lines as data."""
+
+import ast
+import json
+import math
+import re
+import statistics
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+
+from tree2xl import limits
+from tree2xl.errors import InputError, quoted
+
+GBLINEAR = "This is a gblinear model: it has coefficients and no trees. Fit it with booster='gbtree'."
+
+_STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
+_R_VECTOR = re.compile(r'\s*\[1\] +"')
+_PYTHON_LIST = re.compile(r"""\s*\[\s*u?["']""")
+_EXPECTED = {"INTEGER": "a whole number", "NUMBER": "a number", "NAME": "a feature name", "_NEWLINE": "the line's end"}
+
+
+class Header(NamedTuple):
+    line: int
+    number: int
+
+
+class SplitLine(NamedTuple):
+    line: int
+    id: int
+    name: str
+    test: str | frozenset[int] | None
+    """A threshold as printed, category codes, or None for an indicator."""
+    yes: int
+    no: int
+    missing: int
+    gain: float
+    cover: float
+
+
+class LeafLine(NamedTuple):
+    line: int
+    id: int
+    values: tuple[str, ...]
+    cover: float
+
+
+DumpTree = dict[int, SplitLine | LeafLine]
+
+
+def _stat(token: Any) -> float:
+    return math.nan if token is None else float(token)
+
+
+@v_args(inline=True)
+class _Lines(Transformer):
+    def start(self, *lines: Any) -> Any:
+        return lines
+
+    def header(self, number: Any) -> Header:
+        return Header(number.line, int(number))
+
+    def numeric(self, id: Any, name: Token, test: Any, yes: Token, no: Token, missing: Token, *stats: Any) -> SplitLine:
+        test = test if test is None or isinstance(test, frozenset) else str(test)
+        return SplitLine(id.line, int(id), str(name), test, int(yes), int(no), int(missing), *map(_stat, stats))
+
+    categorical = numeric
+
+    def indicator(self, id: Token, name: Token, yes: Token, no: Token, *stats: Any) -> SplitLine:
+        return self.numeric(id, name, None, yes, no, no, *stats)
+
+    def leaf(self, id: Any, value: Token, cover: Any) -> LeafLine:
+        return LeafLine(id.line, int(id), (str(value),), _stat(cover))
+
+    def vector_leaf(self, id: Any, values: tuple[str, ...], cover: Any) -> LeafLine:
+        return LeafLine(id.line, int(id), values, _stat(cover))
+
+    def codes(self, *codes: Token) -> frozenset[int]:
+        return frozenset(map(int, codes))
+
+    def values(self, *values: Token) -> tuple[str, ...]:
+        return tuple(map(str, values))
+
+
+@cache
+def _parser() -> Lark:
+    # An installed package holds the grammars; a checkout has them beside it.
+    package = Path(__file__).parents[2]
+    folder = next(folder for folder in (package / "grammars", package.parent / "grammars") if folder.is_dir())
+    return Lark((folder / "xgboost_dump.lark").read_text(encoding="utf-8"), parser="lalr", transformer=_Lines())
+
+
+def refuse_linear(text: str) -> None:
+    if re.match(r"""[\s\[{'"]*(booster\[0\]:?\s*)?bias"?:""", text[:200]):
+        raise InputError(GBLINEAR)
+
+
+def parse_dump(text: str, source: str) -> list[DumpTree]:
+    if _R_VECTOR.match(text):
+        return parse_dump_list(_strings(text, source), source)
+    if _PYTHON_LIST.match(text):
+        if not text.rstrip().endswith("]"):
+            raise InputError(f"{source} is a list that is cut short. Save the dump with booster.dump_model().")
+        return parse_dump_list(_strings(text, source), source)
+    lines = _parse_lines(text, source)
+    if not text[-1].isspace():
+        _refuse_cut_last_value(lines, source)
+    return _group(lines, source)
+
+
+def significant_digits(number: str) -> int:
+    return len(re.sub(r"[eE].*|\D", "", number).lstrip("0"))
+
+
+def _refuse_cut_last_value(lines: Any, source: str) -> None:
+    """A file that stops in the middle of its last number still parses, with the wrong value."""
+    lengths = [significant_digits(line.values[-1]) for line in lines if isinstance(line, LeafLine)]
+    if (
+        isinstance(lines[-1], LeafLine)
+        and math.isnan(lines[-1].cover)
+        and lengths[-1] < statistics.median_high(lengths) - 1
+    ):
+        raise InputError(
+            f"{place(source, lines[-1].line)}: the file ends in the middle of a line, on a number shorter than the "
+            "others, so it seems cut short. If it is whole, end it with a line break."
+        )
+
+
+def parse_dump_list(items: list[Any], source: str) -> list[DumpTree]:
+    """The list that get_dump() returns, in text or JSON, or a JSON dump that has been loaded."""
+    refuse_linear(str(items[0]) if items and isinstance(items[0], str) else "")
+    if all(isinstance(item, str) for item in items) and not any(item.lstrip().startswith("{") for item in items):
+        return _group(_parse_lines("\n".join(item.rstrip("\n") for item in items), source), source)
+    try:
+        roots = [json.loads(item, parse_float=str) if isinstance(item, str) else item for item in items]
+        lines = [line for number, root in enumerate(roots) for line in _json_lines(number, root)]
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        raise InputError(f"{source} is not an XGBoost dump in JSON ({error!r}). Use booster.save_model().") from error
+    return _group(lines, source)
+
+
+def _strings(text: str, source: str) -> list[str]:
+    try:
+        return [ast.literal_eval(literal) for literal in re.findall(_STRING, text)]
+    except (SyntaxError, ValueError) as error:
+        raise InputError(f"{source} looks like a pasted list, but its quoting is damaged: {error}.") from error
+
+
+def _parse_lines(text: str, source: str) -> Any:
+    text = text.replace("\r\n", "\n").replace("\r", "\n") + "\n"
+    limits.at_most(text.count("leaf="), limits.NODES // 2, f"Leaves in {source}", "Train fewer or shallower trees.")
+    try:
+        return _parser().parse(text)
+    except UnexpectedInput as error:
+        names = getattr(error, "accepts", None) or getattr(error, "expected", None) or getattr(error, "allowed", ())
+        patterns = {terminal.name: repr(terminal.pattern.value) for terminal in _parser().terminals}
+        expected = " or ".join(sorted({_EXPECTED.get(name) or patterns.get(name, "nothing") for name in names or ()}))
+        rest = text[error.pos_in_stream or 0 :]
+        found = quoted(rest.partition("\n")[0]) if rest[:1].strip() else "the line's end"
+        cause = "The file is cut short." if not rest.strip() else "It is damaged, or is not an XGBoost dump."
+        raise InputError(
+            f"{source}, line {error.line}, column {error.column}: expected {expected}, but found {found}. {cause} "
+            "Save the model again, with booster.save_model('model.json') or booster.dump_model('dump.txt')."
+        ) from None
+
+
+def _json_lines(number: int, root: Any) -> Iterator[Header | SplitLine | LeafLine]:
+    yield Header(0, number)
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        id, cover = int(node["nodeid"]), _stat(node.get("cover"))
+        if "leaf" in node:
+            values = node["leaf"] if isinstance(node["leaf"], list) and node["leaf"] else [node["leaf"]]
+            yield LeafLine(0, id, tuple(repr(float(value)) for value in values), cover)
+            continue
+        test = node.get("split_condition")
+        if isinstance(test, list):
+            test = frozenset(map(int, test))
+        elif test is not None:
+            test = str(test) if isinstance(test, int) else repr(float(test))
+        branches = int(node["yes"]), int(node["no"]), int(node["no" if test is None else "missing"])
+        # Text dumps keep names escaped, so these are too.
+        name = json.dumps(str(node["split"]), ensure_ascii=False)[1:-1]
+        yield SplitLine(0, id, name, test, *branches, _stat(node.get("gain")), cover)
+        pending += reversed(node["children"])
+
+
+def _group(lines: Any, source: str) -> list[DumpTree]:
+    trees: list[DumpTree] = []
+    has_headers = isinstance(lines[0], Header)
+    for line in lines:
+        if isinstance(line, Header):
+            if line.number != len(trees) or not has_headers:
+                raise InputError(
+                    f"{place(source, line.line)}: found booster[{line.number}] where tree {len(trees)} should start. "
+                    "Trees are missing, or two dumps were joined."
+                )
+            trees.append({})
+            continue
+        if line.id == 0 and not has_headers:
+            trees.append({})
+        if not trees or (line.id and not trees[-1]):
+            raise InputError(f"{place(source, line.line)}: a tree starts with node {line.id}, not with node 0.")
+        if line.id in trees[-1]:
+            raise InputError(f"{place(source, line.line)}: node {line.id} appears twice in tree {len(trees) - 1}.")
+        if not 0 <= line.id <= limits.NODE_ID:
+            raise InputError(
+                f"{place(source, line.line)}: node id {line.id:,} is past the limit of {limits.NODE_ID:,}."
+            )
+        trees[-1][line.id] = line
+    return trees
+
+
+def place(source: str, line: int) -> str:
+    return f"{source}, line {line}" if line else source

@@ -1,0 +1,186 @@
+"""Work out what a dump leaves out, from the model's own predictions for some records."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from tree2xl.agreement import differences, own_answers, shaped_for
+from tree2xl.arguments import flag
+from tree2xl.arrays import Floats
+from tree2xl.errors import InputError, counted
+from tree2xl.expression.links import EXPECTILE_GAP, ascending, expectiles, softmax
+from tree2xl.ir import Ensemble, plain
+from tree2xl.ir.forest import Forest
+from tree2xl.options import ModelOptions
+from tree2xl.readers.outputs import Link, exp, expm1
+from tree2xl.readers.xgboost import objectives
+from tree2xl.readers.xgboost.dump import USE_THE_MODEL, Dump
+from tree2xl.records.expected import Answers, Expected
+
+SOLVED_FROM = 3
+CONFIRMED_BY = 10
+_DISTINCT_SUMS = 3
+# One objective for each link: those that share a link cannot be told apart, and give the same workbook.
+_ONE_OUTPUT = ("reg:squarederror", "binary:logistic", "count:poisson", "binary:hinge")
+_MANY_OUTPUTS = ("multi:softprob", "reg:squarederror", "binary:logistic", "reg:quantileerror", "reg:expectileerror")
+_VERSIONS = {"binary:logitraw": ("1.3.1", "1.3.0"), "reg:quantileerror": ("3.3", "3.4")}
+_INFERABLE = ("objective", "base_score", "num_class", "num_parallel_tree", "indicators", "xgboost_version")
+
+Reading = Callable[[ModelOptions], Ensemble]
+
+
+def needs_inference(dump: Dump, options: ModelOptions) -> bool:
+    return bool(dump.lacking(options)) or (options.indicators is None and dump.has_ambiguous_indicators)
+
+
+def infer(
+    dump: Dump, read: Reading, options: ModelOptions, raw: Floats, expected: Expected
+) -> tuple[ModelOptions, str]:
+    """The one reading of the dump that gives every expected value, and a sentence that says what was inferred."""
+    unknown = dump.lacking(options) + (
+        ["--indicators"] if options.indicators is None and dump.has_ambiguous_indicators else []
+    )
+    remedy = f"Give {' and '.join(unknown)}. Or: {USE_THE_MODEL}"
+    if len(raw) < SOLVED_FROM + CONFIRMED_BY:
+        raise InputError(
+            f"{counted(len(raw), 'record')} cannot both settle and confirm what the dump leaves out; "
+            f"that takes {SOLVED_FROM + CONFIRMED_BY}. {remedy}"
+        )
+    fitting: list[tuple[ModelOptions, Ensemble]] = []
+    for parallel in [options.num_parallel_tree] if options.num_parallel_tree else [None, *_divisors(len(dump))]:
+        for candidate in _candidates(dump, replace(options, num_parallel_tree=parallel), expected):
+            if parallel != options.num_parallel_tree and dump.outputs(candidate) == dump.leaf_width:
+                continue  # Every tree feeds the same outputs, however they are grouped.
+            found = _completed(read, candidate, raw, expected)
+            if found and not any(_is_same_model(found[1], other) for _, other in fitting):
+                fitting.append(found)
+        if fitting:
+            break
+    if len(fitting) != 1:
+        readings = "; or ".join(_describe(options, each) for each, _ in fitting[:3])
+        problem = f"more than one reading fits ({readings})" if fitting else "no reading fits every record"
+        outputs = expected.answers.outputs
+        if not fitting and options.base_score is None and outputs is not None and (outputs % 1 == 0).all():
+            problem = "classes alone do not settle a base score, as probabilities would"
+        raise InputError(f"What the dump leaves out cannot be worked out from {expected.source}: {problem}. {remedy}")
+    settled, ensemble = fitting[0]
+    forest = Forest(ensemble)
+    if len(np.unique(forest.score(raw).leaf_sums, axis=0)) < _DISTINCT_SUMS:
+        raise InputError(f"The records are too alike to confirm what the dump leaves out. {remedy}")
+    note = f"Inferred from {expected.source}, and confirmed on all {len(raw):,} records: {_describe(options, settled)}."
+    if options.objective is None:
+        note += " Other objectives with the same link would give the same numbers."
+    return settled, note
+
+
+def _divisors(count: int) -> list[int]:
+    return [divisor for divisor in range(2, min(count // 2, 100) + 1) if count % divisor == 0]
+
+
+def _candidates(dump: Dump, options: ModelOptions, expected: Expected) -> Iterator[ModelOptions]:
+    answers = expected.answers
+    values = answers.margins if answers.outputs is None else answers.outputs
+    if values is None:
+        return
+    counts = {values.shape[1], 1} if values.shape[1] == 2 else {values.shape[1]}
+    if answers.margins is not None:
+        counts = {answers.margins.shape[1]}
+    elif values.shape[1] == 1 and (values == values.round()).all():
+        counts |= {*_divisors(len(dump)), len(dump)}
+    known = dump.outputs(options)
+    readings = (
+        ("dense", "sparse") if options.indicators is None and dump.has_ambiguous_indicators else (options.indicators,)
+    )
+    for outputs, indicators in product([known] if known else sorted(counts), readings):
+        usual = _ONE_OUTPUT if outputs == 1 else _MANY_OUTPUTS
+        for objective in [options.objective] if options.objective else usual:
+            matters = options.xgboost_version is None and objectives.depends_on_version(objective, outputs)
+            for version in _VERSIONS[objective] if matters else (options.xgboost_version,):
+                yield replace(
+                    options,
+                    objective=objective,
+                    num_class=outputs if outputs > 1 and not known else options.num_class,
+                    indicators=indicators,
+                    xgboost_version=version,
+                )
+
+
+def _completed(
+    read: Reading, options: ModelOptions, raw: Floats, expected: Expected
+) -> tuple[ModelOptions, Ensemble] | None:
+    """These options with a base score that makes every record agree, if there is one."""
+    is_given = options.base_score is not None or bool(options.offset or options.exposure)
+    try:
+        ensemble = read(options if is_given else replace(options, base_score=0.5))
+        wanted = shaped_for(ensemble, expected)
+    except InputError:
+        return None
+    forest = Forest(ensemble)
+    scores = forest.score(raw)
+    if is_given:
+        return None if differences(forest, scores, own_answers(forest, scores), wanted) else (options, ensemble)
+
+    objective, version = str(options.objective), objectives.parse_version(options.xgboost_version or "3.2")
+    intercepts = _intercepts(objectives.link_of(objective, ensemble.margin_count, version), scores.leaf_sums, wanted)
+    if intercepts is None:
+        return None
+    exact = objectives.base_score_of(objective, intercepts, version)
+    # The shortest base score that fits is the likeliest to be the true one.
+    for digits in range(1, 10):
+        base_score = [float(f"{value:.{digits}g}") for value in exact]
+        try:
+            base = objectives.meaning_of(objective, base_score, ensemble.margin_count, version).base
+        except InputError:
+            continue
+        trial = forest.rescored(scores, np.array(base))
+        if not differences(forest, trial, own_answers(forest, trial), wanted):
+            settled = replace(options, base_score=base_score[0] if len(set(base_score)) == 1 else base_score)
+            return settled, replace(ensemble, base=base)
+    return None
+
+
+def _intercepts(link: Link, leaf_sums: Floats, wanted: Answers) -> Floats | None:
+    """Solve from the few records whose printed predictions say most about their margins."""
+    if wanted.margins is not None:
+        margins = wanted.margins
+    elif wanted.outputs is not None:
+        with np.errstate(all="ignore"):
+            margins = _unlinked(link, wanted.outputs)
+    else:
+        return None  # Classes alone leave a whole range of base scores.
+    doubt = np.abs(margins).max(axis=1)
+    if link is ascending:
+        doubt = -np.diff(leaf_sums).min(axis=1)  # Quantiles that lie far apart have not been swapped.
+    best = np.argsort(doubt)[:SOLVED_FROM]
+    gaps = (margins - leaf_sums)[best]
+    if link is softmax and wanted.margins is None:
+        # Softmax ignores a common shift, so XGBoost's old default serves as the centre.
+        gaps += 0.5 - gaps.mean(axis=1, keepdims=True)
+    return np.median(gaps, axis=0) if np.isfinite(gaps).all() else None
+
+
+def _unlinked(link: Link, outputs: Floats) -> Floats:
+    if link is objectives.logistic:
+        return np.log(outputs / (1 - outputs))
+    if link is expectiles:
+        return np.column_stack([outputs[:, 0], np.log(np.expm1(np.diff(outputs) - EXPECTILE_GAP))])
+    if link is expm1:
+        return np.log1p(outputs)
+    return np.log(outputs) if link in (softmax, exp) else outputs
+
+
+def _is_same_model(one: Ensemble, other: Ensemble) -> bool:
+    return (one.outputs, one.trees) == (other.outputs, other.trees) and np.allclose(one.base, other.base, atol=1e-5)
+
+
+def _describe(given: ModelOptions, settled: ModelOptions) -> str:
+    def shown(value: object) -> str:
+        return f"[{','.join(map(plain, value))}]" if isinstance(value, list) else str(value)
+
+    return " ".join(
+        f"{flag(name)} {shown(getattr(settled, name))}"
+        for name in _INFERABLE
+        if getattr(given, name) is None and getattr(settled, name) is not None
+    )

@@ -1,0 +1,109 @@
+"""XGBoost itself, as the oracle."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.ir import Ensemble
+from tree2xl.readers.inputs import as_codes
+from tree2xl.readers.native import Native, as_matrix, places_among
+from tree2xl.readers.xgboost.objectives import (
+    LOGITRAW_STARTS_FROM_BASE_SCORE,
+    QUANTILES_ARE_SORTED,
+    Version,
+    parse_version,
+)
+from tree2xl.records.expected import Answers
+
+_INSTEAD = "give its predictions for these records with --expected"
+
+
+def load_booster(content: bytes, version: Version, objective: str, ensemble: Ensemble) -> tuple[Any, str]:
+    """The installed XGBoost's reading of a model file, or else why that cannot be trusted."""
+    try:
+        import xgboost
+    except (ImportError, OSError, ValueError):
+        return None, f"XGBoost does not load on this machine; {_INSTEAD}"
+    installed = parse_version(xgboost.__version__)
+    has_weights = any(tree.weight != 1 for tree in ensemble.trees)
+    misreads = {
+        "crashes on vector leaves of that age": ensemble.leaf_width > 1 and version < (3, 2),
+        "does not find dart weights where that version puts them": has_weights
+        and installed[:2] < version[:2] >= (3, 3),
+        "starts binary:logitraw elsewhere": objective == "binary:logitraw"
+        and version < LOGITRAW_STARTS_FROM_BASE_SCORE,
+        "orders quantiles differently": objective == "reg:quantileerror"
+        and ensemble.margin_count > 1
+        and (version >= QUANTILES_ARE_SORTED) != (installed >= QUANTILES_ARE_SORTED),
+    }
+    trouble = next((trouble for trouble, applies in misreads.items() if applies), None)
+    if trouble is None:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                booster = xgboost.Booster(model_file=bytearray(content))
+                booster.save_config()  # Loading is lazy, and this makes it check the objective.
+            return booster, ""
+        except ValueError:
+            trouble = "cannot load it"
+    saved = ".".join(map(str, version))
+    return None, f"XGBoost {saved} saved this file, and the installed {xgboost.__version__} {trouble}; {_INSTEAD}"
+
+
+class XGBoostNative(Native):
+    takes_codes = absent_is_missing = True
+
+    def __init__(
+        self, booster: Any, wrapper: Any, ensemble: Ensemble, missing: float | None, rounds: int | None
+    ) -> None:
+        import xgboost
+
+        super().__init__(f"XGBoost {xgboost.__version__}", ensemble.inputs)
+        self._booster, self._ensemble = booster, ensemble
+        self._missing = np.nan if missing is None else missing
+        self._how = {"iteration_range": (0, rounds or 0), "validate_features": False}
+        # The wrapper's own predict is the authority, unless an option overrides what it would do.
+        follows_wrapper = wrapper is not None and missing in (None, wrapper.missing)
+        self._wrapper = wrapper if follows_wrapper else None
+
+    def dump(self, with_stats: bool) -> list[str]:
+        return self._booster.get_dump(with_stats=with_stats)
+
+    def for_dump(self, ensemble: Ensemble, places: list[int]) -> "XGBoostNative":
+        """The same oracle for its dump, whose inputs are these of the model's columns."""
+        other = self.over(ensemble.inputs, places, [places[feature.input] for feature in ensemble.features])
+        other._ensemble, other._wrapper = ensemble, None
+        return other
+
+    def frame(self, raw: Floats) -> Any:
+        return as_codes(raw, self.columns)
+
+    def _matrix(self, X: Any, offsets: Floats | None = None) -> Any:
+        import xgboost
+
+        return xgboost.DMatrix(X, missing=self._missing, base_margin=offsets, enable_categorical=True)
+
+    def answer(self, X: Any, offsets: Floats | None) -> Answers:
+        matrix, ensemble = self._matrix(X, offsets), self._ensemble
+        margins = as_matrix(self._booster.predict(matrix, output_margin=True, **self._how))
+        leaves = as_matrix(self._booster.predict(matrix, pred_leaf=True, **self._how)).astype(np.int64)
+        outputs, classes = as_matrix(self._booster.predict(matrix, **self._how)), None
+        if wrapper := self._wrapper:
+            how = {**self._how, "base_margin": offsets}
+            if not hasattr(wrapper, "predict_proba"):
+                outputs = as_matrix(wrapper.predict(X, **how))
+            elif ensemble.classes:
+                if ensemble.classes.has_probabilities:
+                    outputs = as_matrix(wrapper.predict_proba(X, **how))[:, -ensemble.margin_count :]
+                classes = places_among(wrapper.predict(X, **how), wrapper.classes_)
+        if outputs.shape != margins.shape:  # multi:softmax gives only the class
+            return Answers(None, margins, leaves, outputs[:, 0].astype(int))
+        return Answers(outputs, margins, leaves, classes)
+
+    def contributions(self, raw: Floats) -> Floats | None:
+        if self._ensemble.leaf_width > 1:
+            return None
+        matrix = self._matrix(self.frame(raw))
+        values = self._booster.predict(matrix, pred_contribs=True, strict_shape=True, **self._how)
+        return values[:, :, :-1].transpose(0, 2, 1).astype(float)

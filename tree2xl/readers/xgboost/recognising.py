@@ -1,0 +1,54 @@
+"""Which files and objects are XGBoost's."""
+
+import re
+from functools import partial
+from typing import Any
+
+from tree2xl.errors import InputError
+from tree2xl.readers.library import Library, Read, package_of
+from tree2xl.readers.xgboost import stored, ubjson
+from tree2xl.readers.xgboost.dump import Dump
+from tree2xl.readers.xgboost.dump_syntax import parse_dump, parse_dump_list, refuse_linear
+
+_DUMP_START = re.compile(r"""\s*(booster\[\d+\]:?[ \t]*(\r|\n|$)|\d+:(\[|leaf)|\[1\] +"|\[\s*u?["'])""")
+_OLD_BINARY_OBJECTIVE = re.compile(
+    rb"\0{7}(reg|binary|multi|count|rank|survival):\w+.\0{7}(gbtree|dart|gblinear)", re.DOTALL
+)
+
+
+def _from_object(model: Any) -> Read | None:
+    if isinstance(model, list | tuple) and model and all(isinstance(item, str | dict) for item in model):
+        return Dump(parse_dump_list(list(model), "the dump"), "the dump")
+    return partial(stored.read_fitted, model) if package_of(model) == "xgboost" else None
+
+
+def _from_bytes(content: bytes, name: str) -> Read | None:
+    if content.startswith((b"binf", b"bs64", b"CONFIG-offset:")) or _OLD_BINARY_OBJECTIVE.search(content[:300]):
+        raise InputError(
+            f"{name} is not a dump: it is XGBoost's old binary model format, which XGBoost no longer reads. With "
+            f"XGBoost 3.0 or older, run xgboost.Booster(model_file={name!r}).save_model('model.json'), "
+            f"and convert that."
+        )
+    if not re.match(rb"\{[LlIiU]", content):
+        return None
+    try:
+        document = ubjson.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is a damaged UBJ file: {error}. Save the model again.") from error
+    return partial(stored.read_model_file, stored.read_stored(document, name), content)
+
+
+def _from_text(text: str, name: str) -> Read | None:
+    refuse_linear(text)
+    return Dump(parse_dump(text, name), name) if _DUMP_START.match(text) else None
+
+
+def _from_json(document: Any, text: str, name: str) -> Read | None:
+    if isinstance(document, list) or "nodeid" in document:
+        return Dump(parse_dump_list(document if isinstance(document, list) else [document], name), name)
+    if "learner" not in document:
+        return None
+    return partial(stored.read_model_file, stored.read_stored(document, name), text.strip().encode(errors="replace"))
+
+
+XGBOOST = Library(_from_object, _from_bytes, _from_text, _from_json)

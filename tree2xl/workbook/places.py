@@ -1,0 +1,226 @@
+"""Where everything stands: the addresses that one sheet needs of another."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from tree2xl.expression.addresses import Area
+from tree2xl.expression.nodes import Expr
+from tree2xl.ir import Ensemble, Split, Tree
+from tree2xl.workbook.budgets import CURVE_POINTS
+from tree2xl.workbook.scored import Formats, Scored
+from tree2xl.workbook.scoring.parameters import Parameters
+from tree2xl.workbook.scoring.prepared import Prepared, PreparedBlock
+from tree2xl.workbook.scoring.results import ResultColumns
+from tree2xl.workbook.shape import COUNTED_CLASSES, Shape
+from tree2xl.workbook_format.names import WHAT_IF, WHAT_IF_WORKINGS, tree_sheet
+from tree2xl.xlsx.grid import Sheet
+
+NESTED_SPLITS = 140
+"""The most splits whose longest possible IF still fits in one formula."""
+NESTED_DEPTH = 60
+HEAD_SPLITS = 63
+DRAWN_DEPTH = 8
+WHAT_IF_ROW, ORIGINAL_ROW, FIRST_CURVE_ROW = 2, 3, 4
+SPLIT_HEADERS = (
+    *("Split id", "Feature", "Condition", "If yes", "If no", "If blank"),
+    *("Library's threshold", "Test", "Compared with", "Gain", "Cover"),
+)
+WALK_HEADERS = ("Input column", "Kind of test", "Next if yes", "Next if no")
+
+
+def nested_depth(tree: Tree) -> int:
+    """How many levels one nested IF decides. Each level below takes a column that looks its split up."""
+    if len(tree.splits) <= NESTED_SPLITS and tree.depth <= NESTED_DEPTH:
+        return tree.depth
+    depths = sorted(depth for node, depth in zip(tree.nodes, tree.depths) if isinstance(node, Split))
+    return min(NESTED_DEPTH, depths[min(HEAD_SPLITS, len(depths) - 1)])
+
+
+@dataclass(frozen=True)
+class TreePlaces:
+    sheet: str
+    nested_depth: int
+    steps: int
+    leaf_ids: Area
+    """The leaves' values stand to their right."""
+    weight: Area | None
+    thresholds: Area
+    """Those that formulas read: in the node table, or mirrored from it onto the sheet that calculates."""
+    walk: Area | None
+    first_column: int
+    """Of the records' walk: the nested IF, then any steps, then the leaf's id if there were steps."""
+    records_sheet: str
+
+    @property
+    def width(self) -> int:
+        return self.steps + 2 if self.steps else 1
+
+    @property
+    def leaf_column(self) -> int:
+        return self.first_column + self.width - 1
+
+
+class TreeColumns:
+    """The columns of a tree sheet, which are the same on all of them."""
+
+    def __init__(self, ensemble: Ensemble, uses_target: bool, has_walks: bool) -> None:
+        self.levels = min(DRAWN_DEPTH, max(tree.depth for tree in ensemble.trees))
+        self.leaf_id = self.box(self.levels + 1) + 2
+        self.leaf_value = self.leaf_id + 1
+        self.count = self.leaf_value + ensemble.leaf_width
+        classes = len(ensemble.classes.labels) if ensemble.classes and uses_target else 0
+        self.counted_classes = classes if classes <= COUNTED_CLASSES else 0
+        self.has_means = uses_target and not ensemble.classes
+        beside_count = self.counted_classes + 1 if self.counted_classes else 1 if self.has_means else 0
+        self.rule = self.count + 1 + beside_count
+        self.leaf_cover = self.rule + 1
+        self.splits = self.leaf_cover + 2
+        self.threshold = self.splits + SPLIT_HEADERS.index("Compared with")
+        self.walk = self.splits + len(SPLIT_HEADERS)
+        self.weight = self.walk + (len(WALK_HEADERS) if has_walks else 0) + 1
+        self.record = self.weight + 2
+
+    @staticmethod
+    def box(level: int) -> int:
+        """A narrow column for the lines stands before each level's boxes."""
+        return 1 + 2 * level
+
+
+class RowWork(NamedTuple):
+    """What one record's formulas do."""
+
+    prepared: int
+    trees: int
+    tests: int
+    """Written out in nested IFs."""
+    steps: int
+    """Columns that look a split up."""
+    values: int
+
+
+class RowCost(NamedTuple):
+    file_bytes: float
+    cells: int
+    xml_bytes: int
+    largest_sheet_bytes: int
+
+
+class Layout(ABC):
+    """A way to share the records' walks out among sheets."""
+
+    name: str
+    calculation: str
+    """The sheet of prepared inputs."""
+    walks_on_tree_sheets: bool
+
+    @abstractmethod
+    def first_prepared(self, ensemble: Ensemble, has_walks: bool) -> int: ...
+
+    @abstractmethod
+    def placed(self, places: "Places", on_own_sheets: list[TreePlaces]) -> list[TreePlaces]:
+        """From where each tree would calculate on its own sheet, to where it does."""
+
+    @abstractmethod
+    def add_to_calculation(self, sheet: Sheet, places: "Places", scored: Scored) -> None: ...
+
+    @abstractmethod
+    def add_to_tree_sheet(
+        self, sheet: Sheet, places: "Places", scored: Scored, formats: Formats, number: int
+    ) -> None: ...
+
+    @abstractmethod
+    def value_on_score(self, tree: TreePlaces, value: int) -> Expr:
+        """One value of the leaf that a row of Score reaches, or "" in a spare row."""
+
+    @abstractmethod
+    def cost_of_a_row(self, work: RowWork) -> RowCost:
+        """Estimated, from each kind of cell as measured on saved workbooks."""
+
+
+class Places:
+    """On every sheet, the columns that hold a formula for each record are the rightmost."""
+
+    def __init__(self, ensemble: Ensemble, shape: Shape, layout: Layout) -> None:
+        self.ensemble, self.shape, self.layout = ensemble, shape, layout
+        self.parameters = Parameters(ensemble, shape.groups)
+        self.score = ResultColumns(ensemble, self.parameters, first=2)
+
+        self.first_target = len(ensemble.inputs) + 1
+        self.group_column = self.first_target + len(shape.targets)
+        self.first_kept = self.group_column + (1 if shape.group else 0)
+        self.number_column = self.first_kept + len(shape.kept)
+
+        has_walks = any(nested_depth(tree) < tree.depth for tree in ensemble.trees)
+        self.tree_columns = TreeColumns(ensemble, shape.uses_target, has_walks and layout.walks_on_tree_sheets)
+        prepared = Prepared(ensemble, self.parameters)
+        self.inputs = PreparedBlock(prepared, layout.calculation, layout.first_prepared(ensemble, has_walks))
+        self.first_actual = self.inputs.end
+        self.after_actuals = self.first_actual + (len(shape.targets) if shape.uses_target else 0)
+        is_weighted = any(tree.weight != 1 for tree in ensemble.trees)
+        self.trees = layout.placed(
+            self,
+            [self._on_own_sheet(tree, tree_sheet(number), is_weighted) for number, tree in enumerate(ensemble.trees)],
+        )
+
+    def _on_own_sheet(self, tree: Tree, sheet: str, is_weighted: bool) -> TreePlaces:
+        columns, depth = self.tree_columns, nested_depth(tree)
+        return TreePlaces(
+            sheet,
+            depth,
+            steps=tree.depth - depth,
+            leaf_ids=Area(sheet, 2, columns.leaf_id, len(tree.leaves)),
+            weight=Area(sheet, 2, columns.weight) if is_weighted else None,
+            thresholds=Area(sheet, 2, columns.threshold, len(tree.splits)),
+            walk=Area(sheet, 2, columns.walk, len(tree.splits)) if depth < tree.depth else None,
+            first_column=columns.record + 1,
+            records_sheet=sheet,
+        )
+
+    def records(self, sheet: str, column: int, width: int = 1) -> Area:
+        return Area(sheet, 2, column, self.shape.rows, width)
+
+    @property
+    def has_fit(self) -> bool:
+        return self.shape.explain and self.shape.uses_target and self.ensemble.predicts_target
+
+    @cached_property
+    def what_if(self) -> "WhatIfPlaces":
+        return WhatIfPlaces(self)
+
+
+class WhatIfPlaces:
+    """The What-if sheet, and the workings that score its record, the starting record and each point of its curve."""
+
+    def __init__(self, places: Places) -> None:
+        ensemble = places.ensemble
+        inputs = len(ensemble.inputs)
+        self.record, self.varied, self.output = (Area(WHAT_IF, row, 2) for row in (5, 6, 7))
+        self.results = Area(WHAT_IF, 10, 1, len(places.score.shown) + 1)
+        self.names = Area(WHAT_IF, max(self.results.row + self.results.height, 14) + 2, 1, inputs)
+        self.overrides, self.originals, self.used = (self.names.column_at(right) for right in (1, 2, 3))
+        self.contributions = self.names.column_at(4)
+        self.points = CURVE_POINTS if places.shape.explain else 0
+        self.curve = Area(WHAT_IF, self.names.row + inputs + 4, 1, self.points)
+        self.trees = Area(WHAT_IF, self.curve.row + (self.points + 3 if self.points else 0), 1, len(ensemble.trees) + 1)
+
+        self.rows = 2 + self.points
+        self.point = 2
+        self.first_raw = 3
+        self.inputs = PreparedBlock(places.inputs.prepared, WHAT_IF_WORKINGS, self.first_raw + inputs)
+        *self.first_columns, end = accumulate((tree.width for tree in places.trees), initial=self.inputs.end)
+        self.leaves = [
+            Area(WHAT_IF_WORKINGS, WHAT_IF_ROW, first + tree.width - 1)
+            for first, tree in zip(self.first_columns, places.trees)
+        ]
+        """The What-if record's, in each tree."""
+        self.score = ResultColumns(ensemble, places.parameters, first=end)
+        self.plotted = self.score.end
+        """Two columns: a curve point's place on the chart, and the chosen output."""
+        self.chosen_record, self.chosen_input, self.chosen_margin = (
+            Area(WHAT_IF_WORKINGS, self.rows + row, 2) for row in (4, 5, 6)
+        )
+        self.by_input = Area(WHAT_IF_WORKINGS, self.rows + 9, 1, inputs)
+        """A row for each input: its name, whether it is the varied one, its typical value, and its curve's grid."""

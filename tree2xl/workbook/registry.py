@@ -1,0 +1,232 @@
+"""Which sheets a workbook has, in what order, and what each is built from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from tree2xl.explain.explainer import Explainer
+from tree2xl.ir import sentence_case
+from tree2xl.records.build import Records
+from tree2xl.records.expected import Answers
+from tree2xl.workbook.places import Places
+from tree2xl.workbook.scored import Formats, Scored
+from tree2xl.workbook.sheets import (
+    calculation,
+    check,
+    constants,
+    curves,
+    data,
+    feature_space,
+    fit,
+    importance,
+    reasons,
+    score,
+    shap,
+    shap_workings,
+    tree,
+    what_if,
+    what_if_workings,
+)
+from tree2xl.workbook.snapshots import Choices, Snapshots
+from tree2xl.workbook.starting_point import starting_point
+from tree2xl.workbook_format import names
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Sheet
+
+TO_USE, RESULTS, EXPLAINS, TREES, WORKINGS = "E6B800", styles.NAVY, "7B5EA7", styles.GREEN, "A6ACB8"
+"""The tabs' colours."""
+_WITH_STATS = "The model file holds none. Dump the model with with_stats=True"
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    colour: str
+    build: Callable[[], Sheet]
+    description: str = ""
+    """For Summary's map. Without one, the sheet is not on it."""
+    title: str = ""
+    """On the map, if not the name."""
+    first_record_column: int | None = None
+    """If it has formulas for each record: the column from which those run to its right edge."""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    what: str
+    why: str
+
+
+class Registry:
+    """Summary and Settings, which speak of all the other sheets, stand before and after these."""
+
+    def __init__(
+        self, places: Places, explainer: Explainer, records: Records, answers: Answers, choices: Choices, no_target: str
+    ) -> None:
+        """`no_target` says why no target is in use."""
+        self._places, self._explainer, self._records, self._no_target = places, explainer, records, no_target
+        self._scored = Scored(explainer.forest, explainer.raw, explainer.scores, explainer.targets)
+        self._formats = Formats.for_records(self._scored)
+        self._start = starting_point(explainer, records, places.what_if.points)
+        self._snapshots = Snapshots(explainer, choices, self._formats, places.parameters.missing_word)
+        self.comparison = check.Comparison(self._scored, answers, places.shape.compared)
+
+    @cached_property
+    def _reasons(self) -> reasons.Reasons | None:
+        kind, word = self._places.shape.contributions, self._places.parameters.missing_word
+        return reasons.reasons_of(self._start, self._explainer.tree_shap, kind == "shap", word) if kind else None
+
+    def entries(self) -> list[Entry | LeftOut]:
+        return [*self._to_use(), *self._results(), *self._explanations(), *self._trees(), *self._workings()]
+
+    def _to_use(self) -> Iterator[Entry]:
+        yield Entry(
+            names.WHAT_IF,
+            TO_USE,
+            partial(what_if.build, self._places, self._start, self._reasons, self._scored.raw, self._formats),
+            "Live. Start here: change one record's values, and see what the model says and why.",
+        )
+        yield Entry(
+            names.DATA,
+            TO_USE,
+            partial(data.build, self._places, self._records, self._scored.targets),
+            "Live. The records, and spare rows for your own.",
+        )
+
+    def _results(self) -> Iterator[Entry | LeftOut]:
+        places = self._places
+        yield Entry(
+            names.SCORE,
+            RESULTS,
+            partial(score.build, places, self._scored, self._formats),
+            "Live. Each record's prediction, and the sum of leaves that it comes from.",
+            first_record_column=1,
+        )
+        yield Entry(
+            names.CHECK,
+            RESULTS,
+            partial(check.build, places, self.comparison, self._formats),
+            "Live. Each prediction beside the one that the library gave.",
+            first_record_column=1,
+        )
+        if places.has_fit:
+            yield Entry(
+                names.FIT,
+                RESULTS,
+                partial(fit.build, places, self._scored, self._records.group, self._formats.target),
+                "Live. How well the predictions match the target.",
+                first_record_column=fit.first_record_column(places),
+            )
+        elif places.shape.explain:
+            why = self._no_target or "the model's output is not on the target's scale"
+            yield LeftOut("Fit, and permutation importance", f"{sentence_case(why)}.")
+
+    def _explanations(self) -> Iterator[Entry | LeftOut]:
+        if not self._places.shape.explain:
+            yield LeftOut("Explanations", "They were turned off with --no-explain.")
+            return
+        has_splits = len(self._explainer.forest.splits) > 0
+        for name, build, description, why_not in _SNAPSHOTS:
+            why = why_not(self._snapshots) if has_splits else "The trees have no splits."
+            yield LeftOut(name, why) if why else Entry(name, EXPLAINS, partial(build, self._snapshots), description)
+        if not self._explainer.ensemble.has_gain:
+            yield LeftOut("Gain", f"{_WITH_STATS}, or convert the model itself.")
+        if self._explainer.cover is None:
+            yield LeftOut("Cover, and reasons on What-if", f"{_WITH_STATS}, or give records.")
+        elif self._reasons and not self._reasons.is_exact:
+            yield LeftOut(
+                "Exact SHAP on What-if", "The model is too large for it, so What-if shows path contributions."
+            )
+        elif not self._reasons and has_splits:
+            yield LeftOut("Reasons on What-if", "The model is too large for them.")
+
+    def _trees(self) -> Iterator[Entry]:
+        places, conditions = self._places, self._explainer.conditions
+        description = "Live. A sheet for each tree: its drawing, the rule for each leaf, and the table of its splits."
+        title = " to ".join(dict.fromkeys((places.trees[0].sheet, places.trees[-1].sheet)))
+        first_record_column = places.tree_columns.record if places.layout.walks_on_tree_sheets else None
+        for number, own in enumerate(places.trees):
+            build = partial(tree.build, places, number, self._scored, self._start.scored, conditions, self._formats)
+            yield Entry(own.sheet, TREES, build, "" if number else description, title, first_record_column)
+
+    def _workings(self) -> Iterator[Entry]:
+        places = self._places
+        yield Entry(
+            names.MODEL,
+            WORKINGS,
+            partial(constants.build, places.parameters),
+            "The model's constants: base margin, classes, category labels and preprocessing.",
+        )
+        walks = "" if places.layout.walks_on_tree_sheets else ", and each record's leaf in every tree"
+        yield Entry(
+            places.layout.calculation,
+            WORKINGS,
+            partial(calculation.build, places, self._scored),
+            f"Live workings. The inputs as the trees see them{walks}.",
+            first_record_column=places.inputs.first,
+        )
+        yield Entry(
+            names.WHAT_IF_WORKINGS,
+            WORKINGS,
+            partial(what_if_workings.build, places, self._start, self._formats),
+            "Live workings. The scoring behind What-if.",
+        )
+        if self._reasons:
+            tree_shap = self._explainer.tree_shap
+            yield Entry(
+                names.SHAP_WORKINGS,
+                WORKINGS,
+                partial(shap_workings.build, places, self._start.scored, tree_shap, self._reasons, self._formats),
+                "Live workings. The reasons on What-if.",
+            )
+
+
+def _without_records(snapshots: Snapshots) -> str:
+    return "" if len(snapshots.explainer.raw) else "No records were given."
+
+
+def _without_curves(snapshots: Snapshots) -> str:
+    if not len(snapshots.explainer.raw) or curves.curve_features(snapshots):
+        return _without_records(snapshots)
+    return "No feature has a value in the records."
+
+
+def _without_maps(snapshots: Snapshots) -> str:
+    if not len(snapshots.explainer.raw) or curves.map_pairs(snapshots):
+        return _without_records(snapshots)
+    return "The model uses no pair of features that have values."
+
+
+def _without_interactions(snapshots: Snapshots) -> str:
+    return "No split follows one on another feature." if snapshots.interactions.empty else ""
+
+
+def _without_plane(snapshots: Snapshots) -> str:
+    return "" if feature_space.plane_axes(snapshots) else "The tree has no split, or the model only one feature."
+
+
+_SNAPSHOTS: list[tuple[str, Callable[[Snapshots], Sheet], str, Callable[[Snapshots], str]]] = [
+    (
+        importance.IMPORTANCE,
+        importance.build_importance,
+        "Snapshot. Which features the model relies on, by several measures.",
+        lambda _: "",
+    ),
+    (
+        importance.INTERACTIONS,
+        importance.build_interactions,
+        "Snapshot. Which features work together.",
+        _without_interactions,
+    ),
+    (shap.SHAP, shap.build, "Snapshot. How much each feature moved each record's score.", _without_records),
+    (curves.PDP, curves.build_pdp, "Snapshot. How the average prediction moves with one feature.", _without_curves),
+    (curves.PDP_2D, curves.build_maps, "Snapshot. How it moves with two features at once.", _without_maps),
+    (curves.ICE, curves.build_ice, "Snapshot. How single records' predictions move with one feature.", _without_curves),
+    (
+        feature_space.FEATURE_SPACE,
+        feature_space.build,
+        "Snapshot. How one tree cuts two features into rectangles.",
+        _without_plane,
+    ),
+]
+"""Each one's name, builder and description, and what says why it is left out, if it is."""

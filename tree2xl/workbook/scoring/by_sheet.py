@@ -1,0 +1,60 @@
+"""The `sheets` layout: each tree takes the records to their leaves on its own sheet."""
+
+from tree2xl.expression.addresses import here
+from tree2xl.expression.functions import IF, ROW
+from tree2xl.expression.nodes import Expr
+from tree2xl.ir import Ensemble
+from tree2xl.workbook.places import WALK_HEADERS, Layout, Places, RowCost, RowWork, TreePlaces
+from tree2xl.workbook.scored import Formats, Scored
+from tree2xl.workbook.scoring import walks
+from tree2xl.workbook_format.names import INPUTS
+from tree2xl.xlsx.grid import Sheet
+from tree2xl.xlsx.styles import Style
+
+_CENTRED = Style(align="center", vertical="center")
+
+
+class BySheet(Layout):
+    name, calculation, walks_on_tree_sheets = "sheets", INPUTS, True
+
+    def first_prepared(self, ensemble: Ensemble, has_walks: bool) -> int:
+        return 1
+
+    def placed(self, places: Places, on_own_sheets: list[TreePlaces]) -> list[TreePlaces]:
+        return on_own_sheets
+
+    def add_to_calculation(self, sheet: Sheet, places: Places, scored: Scored) -> None:
+        """It has only the prepared inputs."""
+
+    def add_to_tree_sheet(self, sheet: Sheet, places: Places, scored: Scored, formats: Formats, number: int) -> None:
+        ensemble, rows, record = places.ensemble, places.shape.rows, places.tree_columns.record
+        tree, own, reached = ensemble.trees[number], places.trees[number], scored.places(number)
+        if own.walk:
+            for right, header in enumerate(WALK_HEADERS):
+                sheet.header(1, own.walk.column + right, header)
+            walks.add_walk_table(sheet, own.walk, tree, places.inputs)
+        sheet.widen(record - 1, 3)
+        sheet.header(1, record, "Record", 9)
+        is_spare = here(own.first_column).eq("")
+        sheet.fill(2, record, rows, IF(is_spare, "", ROW() - 1), scored.numbers, _CENTRED)
+        for column, header, formula, values in walks.walk_columns(tree, own, places.inputs, own.first_column, reached):
+            sheet.header(1, column, header, 9)
+            sheet.fill(2, column, rows, formula, values, _CENTRED)
+        style = formats.margin.but(vertical="center")
+        for value in range(ensemble.leaf_width):
+            column = own.leaf_column + 1 + value
+            sheet.header(1, column, f"Value ({ensemble.margin_names[value]})" if ensemble.leaf_width > 1 else "Value")
+            formula = IF(is_spare, "", walks.value_formula(own, value, sheet.name, own.first_column))
+            sheet.fill(2, column, rows, formula, walks.value_results(tree, value, reached), style)
+
+    def value_on_score(self, tree: TreePlaces, value: int) -> Expr:
+        return here(tree.leaf_column + 1 + value, tree.sheet)
+
+    def cost_of_a_row(self, work: RowWork) -> RowCost:
+        on_calculation, on_score = 120 * work.prepared, 70 * work.values
+        return RowCost(
+            2.8 * work.tests + 14 * work.trees + 35 * work.steps + 18 * work.values,
+            2 * (work.trees + work.values) + work.steps,
+            on_calculation + on_score + 36 * work.tests + 550 * work.steps + 190 * work.values,
+            max(on_calculation, on_score),
+        )

@@ -1,0 +1,120 @@
+"""The Model sheet's rows: the numbers and lists that formulas refer to, other than those of the trees."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tree2xl.errors import InputError
+from tree2xl.expression.addresses import Area
+from tree2xl.expression.functions import FIND, IFERROR, LEN, MID
+from tree2xl.expression.nodes import Expr, Hole, Parameter, Table, Term, as_expr, joined, with_leaves
+from tree2xl.expression.operators import Operator
+from tree2xl.ir import Ensemble, Label
+from tree2xl.ir.results import class_label
+from tree2xl.workbook_format.names import MODEL
+
+_BRACKETS = ("[]", "<>", "‹›", "⟦⟧", "⦃⦄")
+_KEY_CHARACTERS = 16_000
+
+
+@dataclass(frozen=True)
+class LabelList:
+    """Labels in order, and keys that spell each with its code: [red]0[green]1.
+
+    FIND on a key matches exactly. MATCH and VLOOKUP would ignore case and take * and ? for wildcards.
+    """
+
+    labels: Area
+    keys: tuple[Area, ...]
+    brackets: str
+    digits: int
+
+    def code_of(self, label: Expr, otherwise: Term) -> Expr:
+        code = as_expr(otherwise)
+        for key in self.keys[::-1]:
+            start = FIND(joined(self.brackets[0], label, self.brackets[1]), key.ref) + LEN(label) + 2
+            code = IFERROR(MID(key.ref, start, self.digits) + 0, code)
+        return code
+
+
+class ParameterRow(NamedTuple):
+    title: str
+    value: Any = None
+    code: Any = None
+    is_heading: bool = False
+    is_key: bool = False
+
+
+class Parameters:
+    def __init__(self, ensemble: Ensemble, groups: Sequence[str]) -> None:
+        self.rows: list[ParameterRow] = []
+        self._placed: dict[tuple[object, Expr], Area] = {}
+        self.missing_word = "(missing)"
+        while any(self.missing_word in source.labels for source in ensemble.inputs):
+            self.missing_word = f"({self.missing_word})"
+
+        self._heading("From leaf sum to prediction")
+        names = ensemble.margin_names
+        titles = [f"Base margin, {name}" for name in names] if len(names) > 1 else ["Base margin"]
+        self.base = self._add(list(map(ParameterRow, titles, ensemble.base)))
+        self.divisor = self._add([ParameterRow("Trees averaged", ensemble.divisor)]) if ensemble.divisor > 1 else None
+        self.margins = self._labels("Outputs", names) if len(names) > 1 else None
+        self.classes = None
+        if label := class_label(ensemble):
+            self.classes = self._labels("Classes", label.labels)
+            self._placed[None, label.table] = self.classes.labels
+        self.groups = self._labels("Groups of records", groups) if groups else None
+        self.inputs = {
+            index: self._labels(f"Categories of {source.name}", source.labels or source.choices, self.missing_word)
+            for index, source in enumerate(ensemble.inputs)
+            if source.categories
+        }
+
+    def _heading(self, title: str) -> None:
+        self.rows.append(ParameterRow(title, is_heading=True))
+
+    def _add(self, rows: Sequence[ParameterRow]) -> Area:
+        self.rows += rows
+        return Area(MODEL, len(self.rows) - len(rows) + 2, 2, len(rows))
+
+    def _labels(self, title: str, labels: Sequence[Label], extra: str = "") -> LabelList:
+        self._heading(title)
+        area = self._add([ParameterRow("Label and code", label, code) for code, label in enumerate(labels)])
+        if extra:
+            self._add([ParameterRow("For What-if", extra)])
+        texts = [label for label in labels if isinstance(label, str)]
+        used = set("".join(texts))
+        brackets = next((pair for pair in _BRACKETS if not used & set(pair)), None)
+        if brackets is None:
+            raise InputError(f"{title}: the labels use every kind of bracket, which leaves none to set them apart.")
+        digits, keys = len(str(len(labels) - 1)), [""]
+        for code, label in enumerate(texts):
+            if len(keys[-1]) + len(label) > _KEY_CHARACTERS:
+                keys.append("")
+            keys[-1] += f"{brackets[0]}{label}{brackets[1]}{code:0{digits}}"
+        areas = tuple(self._add([ParameterRow("Look-up key", key, is_key=True)]) for key in keys if key)
+        return LabelList(area, areas, brackets, digits)
+
+    def reserve(self, heading: str, operator: Operator, owner: object = None) -> None:
+        """Give an operator's numbers their rows. Operators with one `owner` share those that are equal."""
+        first_row = len(self.rows)
+
+        def place(leaf: Expr) -> Expr:
+            if isinstance(leaf, Parameter | Table) and (owner, leaf) not in self._placed:
+                if len(self.rows) == first_row:
+                    self._heading(heading)
+                rows = leaf.rows if isinstance(leaf, Table) else ((leaf.value,),)
+                area = self._add([ParameterRow(leaf.title, row[0], row[1] if row[1:] else None) for row in rows])
+                self._placed[owner, leaf] = area._replace(width=len(rows[0]))
+            return leaf
+
+        with_leaves(operator.formula(*(Hole("operand") for _ in operator.operands)), place)
+
+    def placed(self, formula: Expr, owner: object = None) -> Expr:
+        """With references in place of the numbers that were reserved."""
+        return with_leaves(
+            formula, lambda leaf: self._placed[owner, leaf].ref if isinstance(leaf, Parameter | Table) else leaf
+        )
+
+    def averaged(self, total: Expr) -> Expr:
+        return total / self.divisor.ref if self.divisor else total

@@ -1,0 +1,168 @@
+"""The columns that take raw inputs to what the trees compare: each cleaned once, then a column for each operator."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, assert_never
+
+import numpy as np
+
+from tree2xl.arrays import Floats
+from tree2xl.expression.addresses import across, here
+from tree2xl.expression.evaluation import Values, can_be_missing, refusing_parts, variables_of
+from tree2xl.expression.functions import IF, ISTEXT, SUM, VALUE_ERROR
+from tree2xl.expression.nodes import Cell, Expr, Span, joined
+from tree2xl.expression.operators import BLANK, UNKNOWN, Operator, Variable, nodes_of
+from tree2xl.ir import Bound, Ensemble, Feature, Split
+from tree2xl.workbook.scoring.parameters import Parameters
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import CellValues, Sheet
+
+Form = Literal["plain", "low", "high", "key"]
+"""A blank as a word; or as a very low or a very high number, which makes a split one comparison; or a code as text."""
+
+_IN_USE, _RECORD, _FIRST_CLEAN = range(3)
+_VERY_HIGH = 1e300
+_FORM_TITLES = {"low": "blank as low", "high": "blank as high", "key": "as key"}
+
+
+class Held(NamedTuple):
+    """What a column holds."""
+
+    expression: Expr
+    form: Form = "plain"
+
+
+def key_of(codes: frozenset[int], with_blank: bool) -> str:
+    return "|" + "".join(f"{code}|" for code in sorted(codes)) + (f"{BLANK}|" if with_blank else "")
+
+
+def with_blanks(values: Floats) -> CellValues:
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    cells = values.astype(object)
+    cells[missing] = BLANK
+    return cells
+
+
+class Prepared:
+    def __init__(self, ensemble: Ensemble, parameters: Parameters) -> None:
+        self.ensemble, self.parameters = ensemble, parameters
+        self.headers = {Held(Variable(index)): source.name for index, source in enumerate(ensemble.inputs)}
+        self._may_be_blank = [can_be_missing(feature.expression) for feature in ensemble.features]
+        forms: dict[int, set[Form]] = {}
+        for tree in ensemble.trees:
+            for split in tree.splits:
+                forms.setdefault(split.feature, set()).add(self.tested_by(split).form)
+
+        # In input order, so that the columns do not depend on the order in which a reader met the features.
+        for index, feature in sorted(enumerate(ensemble.features), key=lambda each: each[1].input):
+            # An unused feature needs only the steps that could refuse a value.
+            self._add_steps(feature, [feature.expression] if index in forms else refusing_parts(feature.expression))
+            for form in sorted(forms.get(index, set()) - {"plain"}):
+                self.headers.setdefault(Held(feature.expression, form), f"{feature.name}: {_FORM_TITLES[form]}")
+        if ensemble.offset:
+            self._add_steps(ensemble.offset, [ensemble.offset.expression])
+        self.offsets = {held: offset for offset, held in enumerate(self.headers, _FIRST_CLEAN)}
+
+    def tested_by(self, split: Split) -> Held:
+        expression = self.ensemble.features[split.feature].expression
+        if not isinstance(split.test, Bound):
+            return Held(expression, "key")
+        if not self._may_be_blank[split.feature]:
+            return Held(expression)
+        return Held(expression, "low" if split.missing_left else "high")
+
+    def _add_steps(self, feature: Feature, expressions: list[Expr]) -> None:
+        for step in nodes_of(*expressions):
+            if isinstance(step, Operator) and Held(step) not in self.headers:
+                inputs = variables_of(step)
+                subject = self.ensemble.inputs[inputs[0]].name if len(inputs) == 1 else feature.name
+                header = self.headers[Held(step)] = feature.name if step.is_flag else f"{subject}: {step.title}"
+                self.parameters.reserve(header, step, owner=step)
+
+
+@dataclass(frozen=True)
+class PreparedBlock:
+    """The prepared columns on one sheet. The first says whether a row is in use, and the second is its record."""
+
+    prepared: Prepared
+    sheet: str
+    first: int
+
+    @property
+    def end(self) -> int:
+        return self.first + _FIRST_CLEAN + len(self.prepared.offsets)
+
+    @property
+    def record(self) -> Cell:
+        return here(self.first + _RECORD, self.sheet)
+
+    @property
+    def whole_row(self) -> Span:
+        return across(self.first, self.end - 1, self.sheet)
+
+    @property
+    def offset(self) -> Cell | None:
+        offset = self.prepared.ensemble.offset
+        return self.cell(Held(offset.expression)) if offset else None
+
+    def cell(self, held: Held) -> Cell:
+        return here(self.first + self.prepared.offsets[held], self.sheet)
+
+    def clean(self, index: int) -> Cell:
+        return self.cell(Held(Variable(index)))
+
+    def write(self, sheet: Sheet, rows: int, raw_cell: Callable[[int], Cell], raw: Floats) -> None:
+        """Every column but the first."""
+        in_use, values = here(self.first + _IN_USE), Values.of_inputs(raw)
+        # Any error among the inputs spreads to the record number, and from there to every result.
+        record = IF(in_use.eq(""), "", in_use + 0 * SUM(across(self.first + _FIRST_CLEAN, self.end - 1)))
+        sheet.header(1, self.record.column, "Record")
+        sheet.fill(2, self.record.column, rows, record, np.arange(1, len(raw) + 1), styles.CENTRED)
+        for held, header in self.prepared.headers.items():
+            expression, column = held.expression, self.cell(held).column
+            if held.form != "plain":
+                formula = _in_form(self.cell(Held(expression)), held.form)
+            elif isinstance(expression, Variable):
+                formula = IF(in_use.eq(""), "", self._cleaned(expression.index, raw_cell(expression.index)))
+            else:
+                assert isinstance(expression, Operator)
+                operands = (self.cell(Held(operand)) for operand in expression.operands)
+                formula = self.prepared.parameters.placed(expression.guarded(*operands), owner=expression)
+            sheet.header(1, column, header)
+            sheet.fill(2, column, rows, formula, _saved(values[expression], held.form), styles.Style(align="right"))
+
+    def _cleaned(self, index: int, raw: Cell) -> Expr:
+        if self.prepared.ensemble.inputs[index].labels:
+            value = self.prepared.parameters.inputs[index].code_of(raw, otherwise=UNKNOWN)
+        else:
+            value = IF(ISTEXT(raw), VALUE_ERROR, raw + 0)
+        return IF(raw.eq(""), BLANK, value)
+
+
+def _in_form(x: Cell, form: Form) -> Expr:
+    match form:
+        case "plain":
+            return x
+        case "low":
+            return IF(x.eq(BLANK), -_VERY_HIGH, x)
+        case "high":
+            return IF(x.eq(BLANK), _VERY_HIGH, x)
+        case "key":
+            return IF(x.eq(""), "", joined("|", x, "|"))
+    assert_never(form)
+
+
+def _saved(values: Floats, form: Form) -> CellValues:
+    match form:
+        case "plain":
+            return with_blanks(values)
+        case "low":
+            return np.where(np.isnan(values), -_VERY_HIGH, values)
+        case "high":
+            return np.where(np.isnan(values), _VERY_HIGH, values)
+        case "key":
+            return [f"|{BLANK}|" if math.isnan(code) else f"|{code + 0.0:.0f}|" for code in values.tolist()]
+    assert_never(form)

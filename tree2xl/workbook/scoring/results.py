@@ -1,0 +1,153 @@
+"""The columns that take the trees' values to a prediction, one step each. Score and What-if share them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from tree2xl.expression.addresses import across, here
+from tree2xl.expression.evaluation import Values
+from tree2xl.expression.functions import SUM
+from tree2xl.expression.links import ClassLabel
+from tree2xl.expression.nodes import Cell, Expr, Literal
+from tree2xl.expression.operators import Operator, Variable
+from tree2xl.ir import Ensemble, results, sentence_case
+from tree2xl.workbook.scored import Formats, Scored
+from tree2xl.workbook.scoring.parameters import Parameters
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import CellValues, Lookup
+from tree2xl.xlsx.styles import Style
+
+NO_PREDICTION = "unknown: see Summary"
+
+
+class ResultColumn(NamedTuple):
+    column: int
+    header: str
+    formula: Expr
+    """For a row that is in use."""
+    values: CellValues
+    style: Style
+
+
+def _with_columns(expressions: Iterable[Expr]) -> list[Operator]:
+    """The nearest operators that have columns, looking through those that stand within another's formula."""
+    found: dict[Operator, None] = {}
+    pending, seen = list(expressions)[::-1], set()
+    while pending:
+        expr = pending.pop()
+        if isinstance(expr, Operator) and expr not in seen:
+            seen.add(expr)
+            if expr.has_column:
+                found[expr] = None
+            else:
+                pending += expr.operands[::-1]
+    return list(found)
+
+
+class ResultColumns:
+    """From left to right: the results, each link's workings from the last back, margins, sums, and trees' values."""
+
+    def __init__(self, ensemble: Ensemble, parameters: Parameters, first: int) -> None:
+        self._ensemble, self._parameters, self._free = ensemble, parameters, count(first)
+        self._results = dict(zip(self._take(len(results.shown_results(ensemble))), results.shown_results(ensemble)))
+        self.shown = list(self._results) or self._take(1)
+        """The columns that a reader would call results."""
+        last_shown = {result.expression: column for column, result in self._results.items()}
+        classes = ensemble.classes
+        self.label = next((column for expr, column in last_shown.items() if isinstance(expr, ClassLabel)), None)
+        self.predictions = self.shown[: 1 if classes and classes.is_prediction else ensemble.output_count]
+
+        # A prediction only repeats its link's column, which says what the link is.
+        self._homes: dict[Expr, int] = {
+            expr: column
+            for expr, column in last_shown.items()
+            if isinstance(expr, Operator) and (column == self.label or column not in self.predictions)
+        }
+        self._workings: dict[int, tuple[str, Operator]] = {}
+        self._place_workings([*ensemble.outputs, *last_shown])
+
+        margins = ensemble.margin_count if ensemble.has_prediction else 0
+        self.margins, self._base = self._take(margins), self._take(margins)
+        self._offset = self._take(1 if ensemble.offset and margins else 0)
+        self.sums = self._take(ensemble.margin_count)
+        self.margins = self.margins or self.sums
+        self.outputs = [last_shown.get(output) or self._cell(output).column for output in ensemble.outputs]
+        # Values are grouped by margin, so that each sum is of one range.
+        self._feeding = [dict(zip(fed, self._take(len(fed)))) for fed in results.feeding(ensemble)]
+        self.values = {tree_and_value: column for fed in self._feeding for tree_and_value, column in fed.items()}
+        """By tree and place in its leaves' vector."""
+        self.end = next(self._free)
+
+    def _take(self, number: int) -> list[int]:
+        return [next(self._free) for _ in range(number)]
+
+    def _place_workings(self, expressions: list[Expr]) -> None:
+        """A stage at a time, so that a softmax's classes stand side by side."""
+        names = self._ensemble.output_names
+        while stage := _with_columns(expressions):
+            new = [operator for operator in stage if operator not in self._homes]
+            for place, (operator, column) in enumerate(zip(new, self._take(len(new)))):
+                which = names[len(names) - len(new) + place] if len(new) <= len(names) else str(place)
+                title = sentence_case(operator.title)
+                self._homes[operator] = column
+                self._workings[column] = (f"{title} ({which})" if len(new) > 1 else title), operator
+            for operator in stage:
+                self._parameters.reserve(sentence_case(operator.title), operator)
+            expressions = [operand for operator in stage for operand in operator.operands]
+
+    def _cell(self, expr: Expr, sheet: str = "") -> Cell:
+        return here(self.margins[expr.index] if isinstance(expr, Variable) else self._homes[expr], sheet)
+
+    def formula_of(self, operator: Operator, sheet: str = "") -> Expr:
+        """`sheet` names the one that has these columns, for a formula on another."""
+        operands = (
+            self.formula_of(each, sheet)
+            if isinstance(each, Operator) and not each.has_column
+            else self._cell(each, sheet)
+            for each in operator.operands
+        )
+        return self._parameters.placed(operator.formula(*operands))
+
+    def value_header(self, tree: int, value: int) -> str:
+        return results.tree_title(self._ensemble, tree, self._ensemble.trees[tree].margin + value)
+
+    def shown_columns(self, scored: Scored, formats: Formats) -> Iterator[ResultColumn]:
+        if not self._results:
+            texts = [NO_PREDICTION] * len(scored.raw)
+            yield ResultColumn(self.shown[0], results.PREDICTION, Literal(NO_PREDICTION), texts, styles.CENTRED)
+        values = Values.of_margins(scored.scores.margins)
+        for column, (title, expr) in self._results.items():
+            is_home = isinstance(expr, Operator) and self._homes[expr] == column
+            formula = self.formula_of(expr) if isinstance(expr, Operator) and is_home else self._cell(expr)
+            if isinstance(expr, ClassLabel):
+                yield ResultColumn(
+                    column, title, formula, Lookup(expr.labels, values[expr].astype(int)), styles.CENTRED
+                )
+            else:
+                yield ResultColumn(column, title, formula, values[expr], formats.output)
+
+    def columns(self, scored: Scored, formats: Formats, offset: Cell | None) -> Iterator[ResultColumn]:
+        """All but the trees' values."""
+        ensemble, scores, style = self._ensemble, scored.scores, formats.margin
+        yield from self.shown_columns(scored, formats)
+        values = Values.of_margins(scores.margins)
+        for column, (title, operator) in self._workings.items():
+            yield ResultColumn(column, title, self.formula_of(operator), values[operator], formats.output)
+        for margin, (column, fed) in enumerate(zip(self.sums, self._feeding)):
+            total = SUM(across(min(fed.values()), max(fed.values())))
+            yield ResultColumn(
+                column, results.leaf_sum_title(ensemble, margin), total, scores.leaf_sums[:, margin], style
+            )
+        if self._offset and offset:
+            yield ResultColumn(self._offset[0], "Offset", offset, scored.forest.offsets(scored.raw), style)
+        for margin, (base, column, leaf_sum) in enumerate(zip(self._base, self.margins, self.sums)):
+            title = results.for_margin(ensemble, "Base margin", margin)
+            start = Lookup([ensemble.base[margin]], np.zeros(len(scored.raw), dtype=int))
+            yield ResultColumn(base, title, self._parameters.base.cell(margin).ref, start, style)
+            before_trees = here(base) + here(self._offset[0]) if self._offset else here(base)
+            formula = before_trees + self._parameters.averaged(here(leaf_sum))
+            yield ResultColumn(
+                column, results.margin_title(ensemble, margin), formula, scores.margins[:, margin], style
+            )

@@ -1,0 +1,69 @@
+"""What a workbook has: how many rows, which columns on Data, and which of the optional parts."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tree2xl.errors import InputError, listed
+from tree2xl.explain.explainer import Explainer
+from tree2xl.ir import plain
+from tree2xl.records.build import Records
+from tree2xl.records.expected import Answers
+from tree2xl.workbook import budgets
+from tree2xl.workbook_format.manifest import Contributions
+
+MOST_GROUPS = 10
+COUNTED_CLASSES = 12
+Compared = Literal["outputs", "margins", "classes"]
+
+
+@dataclass(frozen=True)
+class Shape:
+    records: int
+    rows: int
+    """Records and spare rows together."""
+    targets: list[str]
+    uses_target: bool
+    kept: list[str]
+    group: str
+    groups: list[str]
+    compared: Compared | None
+    """What the Check sheet holds of the library's answers."""
+    explain: bool
+    contributions: Contributions
+    counted_trees: int
+    """How many of the first trees count their leaves' records live."""
+
+
+def _compared(answers: Answers) -> Compared | None:
+    if answers.outputs is not None:
+        return "outputs"
+    if answers.margins is not None:
+        return "margins"
+    return None if answers.classes is None else "classes"
+
+
+def shape_for(explainer: Explainer, records: Records, answers: Answers, spare_rows: int, explain: bool) -> Shape:
+    ensemble, rows = explainer.ensemble, len(records) + spare_rows
+    uses_target, count_columns = explainer.targets is not None, 1
+    if uses_target:
+        count_columns += min(len(ensemble.classes.labels), COUNTED_CLASSES) if ensemble.classes else 1
+    marks = records.group.cells if records.group else ()
+    groups = list(dict.fromkeys(plain(mark) for mark in marks if mark is not None))
+    if len(groups) > MOST_GROUPS:
+        raise InputError(
+            f"--split marks at most {MOST_GROUPS} groups, such as train and test, but it has {listed(groups)}."
+        )
+    has_reasons = explain and explainer.cover is not None
+    return Shape(
+        len(records),
+        rows,
+        targets=[target.name for target in records.targets],
+        uses_target=uses_target,
+        kept=[extra.name for extra in records.kept],
+        group=records.group.name if records.group else "",
+        groups=groups,
+        compared=_compared(answers),
+        explain=explain,
+        contributions=budgets.choose_contributions(explainer.forest) if has_reasons else "",
+        counted_trees=budgets.trees_counted_live(ensemble, rows, count_columns),
+    )

@@ -1,0 +1,21 @@
+"""Model: the constants that formulas read, other than those of the trees."""
+
+from tree2xl.workbook.scoring.parameters import Parameters
+from tree2xl.workbook_format.names import MODEL
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Sheet, width_for
+
+PURPOSE = "Constants of the model: its base margin, classes, category labels and preprocessing. Do not edit."
+
+
+def build(parameters: Parameters) -> Sheet:
+    sheet, rows = Sheet(MODEL, PURPOSE, frozen="A2"), parameters.rows
+    titles = [row.title for row in rows]
+    sheet.header(1, 1, "Constant", width_for(titles, 24, 60))
+    sheet.header(1, 2, "Value", width_for([row.value for row in rows if not row.is_key], 22, 60))
+    sheet.header(1, 3, "Code")
+    sheet.down(2, 1, titles, [styles.SECTION if row.is_heading else styles.PLAIN for row in rows])
+    sheet.down(2, 2, [row.value for row in rows], styles.Style(align="left"))
+    sheet.down(2, 3, [row.code for row in rows], styles.CENTRED)
+    sheet.heights.update({number: 24 for number, row in enumerate(rows, 2) if row.is_heading})
+    return sheet

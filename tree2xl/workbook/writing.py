@@ -1,0 +1,66 @@
+"""Write the registry's sheets between Summary, which maps them, and Settings, which seals them."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tree2xl.workbook.places import Places
+from tree2xl.workbook.registry import RESULTS, WORKINGS, Entry, LeftOut, Registry
+from tree2xl.workbook.sealing import Seals
+from tree2xl.workbook.sheets import check, settings, summary, what_if
+from tree2xl.workbook_format.manifest import Manifest
+from tree2xl.workbook_format.names import SETTINGS, SUMMARY
+from tree2xl.xlsx.grid import Sheet
+from tree2xl.xlsx.writer import Page, write_workbook
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What it takes to read the model again in the same way."""
+
+    model_names: list[str]
+    from_dump: bool
+    options: dict[str, Any]
+
+
+def write(path: Path, places: Places, registry: Registry, story: summary.Story, origin: Origin) -> str:
+    """Returns the seal."""
+    found = registry.entries()
+    entries = [entry for entry in found if isinstance(entry, Entry)]
+    left_out = [(each.what, each.why) for each in found if isinstance(each, LeftOut)]
+    sheet_map = [(entry.title or entry.name, entry.name, entry.description) for entry in entries if entry.description]
+    sheet_map.append((SETTINGS, SETTINGS, "How this workbook was made, and its seal, for 'tree2xl verify'."))
+    build_summary = partial(summary.build, places, story, registry.comparison.statuses, sheet_map, left_out)
+    seals = Seals()
+
+    def sealed(entry: Entry) -> Sheet:
+        return seals.add(entry.build())
+
+    pages = [
+        Page(each.name, each.colour, partial(sealed, each))
+        for each in (Entry(SUMMARY, RESULTS, build_summary), *entries)
+    ]
+    last = Page(SETTINGS, WORKINGS, partial(settings.build, _manifest(places, entries, origin), seals))
+    write_workbook(path, [*pages, last])
+    return seals.whole
+
+
+def _manifest(places: Places, entries: list[Entry], origin: Origin) -> Manifest:
+    ensemble, classes = places.ensemble, places.ensemble.classes
+    return Manifest(
+        places.layout.name,
+        places.shape.records,
+        places.shape.rows,
+        [[own, source.name] for own, source in zip(origin.model_names, ensemble.inputs)],
+        places.number_column,
+        classes=list(classes.labels) if classes else [],
+        predicts_class=bool(classes and classes.is_prediction),
+        from_dump=origin.from_dump,
+        has_cover=ensemble.has_cover,
+        options=origin.options,
+        status=summary.STATUS,
+        what_if=what_if.map_of(places),
+        check=check.map_of(places),
+        record_columns={each.name: each.first_record_column for each in entries if each.first_record_column},
+    )

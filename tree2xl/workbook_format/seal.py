@@ -1,0 +1,135 @@
+"""Digests of every cell that is not an input, which survive another program's saving and can name a changed cell."""
+
+import base64
+import hashlib
+import json
+import math
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tree2xl.arrays import Ints
+from tree2xl.expression.addresses import LAST_ROW, column_number, letters
+
+SHEET_KEY, WHOLE_KEY = "sealed sheet", "seal"
+Token = str | float
+"""A cell as it is digested."""
+
+_PRIME = 2**31 - 1
+_STEP = 1 << 13
+"""Numbers are rounded to this many doubles, which leaves 12 digits."""
+_DRIFT = 128
+"""In doubles, more than saving with 15 or 16 digits can move a number."""
+_BLOCK = re.compile(r"([A-Z]{1,3})(\d+)([:*])(\d+)")
+
+
+class Block(NamedTuple):
+    """Cells down one column."""
+
+    column: int
+    row: int
+    height: int
+    is_filled: bool
+    """Whether they hold one formula, which is then digested once, as it stands in the first row."""
+
+    @property
+    def rows(self) -> range:
+        return range(self.row, self.row + self.height)
+
+
+def formula_token(text: str) -> str:
+    return f"={text}"
+
+
+def constant_token(value: Any) -> Token:
+    if isinstance(value, str):
+        return value and f"'{value}"
+    if isinstance(value, bool):
+        return str(value)
+    if isinstance(value, int | float):
+        return float(value) + 0.0 if math.isfinite(value) else ""
+    return "" if value is None else str(value)
+
+
+@dataclass(frozen=True)
+class SheetSeal:
+    sheet: str
+    digest: str
+    blocks: list[Block]
+    sums: Ints
+    """For each block, the sum of its cells' hashes and the sum weighted by place. Those two find one changed cell."""
+    on_edges: list[int]
+    """The numbers that saving might round the other way, by place. Those are rounded between other edges."""
+
+    @classmethod
+    def of(
+        cls, sheet: str, blocks: list[Block], cells: Sequence[Sequence[Token]], on_edges: list[int] | None = None
+    ) -> "SheetSeal":
+        tokens = list(chain.from_iterable(cells))
+        is_number = np.array([type(token) is float for token in tokens], dtype=bool)
+        texts = [token.encode(errors="surrogatepass") for token in tokens if isinstance(token, str)]
+        bits = np.zeros(len(tokens), dtype=np.int64)
+        bits[is_number] = np.array([token for token in tokens if type(token) is float]).view(np.int64)
+        if on_edges is None:
+            on_edges = np.flatnonzero(np.abs(bits % _STEP - _STEP // 2) <= _DRIFT).tolist()
+        bits[on_edges] -= _STEP // 2
+        keys = (bits + _STEP // 2) // _STEP
+        keys[~is_number] = list(map(zlib.crc32, texts))
+
+        digest = hashlib.sha256(is_number.tobytes() + keys.astype("<i8").tobytes() + b"\0".join(texts))
+        sizes = np.array(list(map(len, cells)))
+        starts = np.cumsum(sizes) - sizes
+        hashes, places = (keys + is_number) % _PRIME, np.arange(1, len(tokens) + 1) - np.repeat(starts, sizes)
+        sums = np.column_stack([np.add.reduceat(each, starts) % _PRIME for each in (hashes, hashes * places % _PRIME)])
+        return cls(sheet, digest.hexdigest()[:32], blocks, sums, on_edges)
+
+    def changes(self, now: "SheetSeal") -> Iterator[tuple[Block, int | None]]:
+        """Each block that differs, and the row if only one does."""
+        for place in np.flatnonzero((self.sums != now.sums).any(axis=1)).tolist():
+            block, (plain, weighted) = self.blocks[place], ((now.sums[place] - self.sums[place]) % _PRIME).tolist()
+            offset = weighted * pow(plain, -1, _PRIME) % _PRIME - 1 if plain else -1
+            yield block, block.row + offset if 0 <= offset < block.height else None
+
+    def to_text(self) -> str:
+        blocks = (
+            f"{letters(each.column)}{each.row}{'*' if each.is_filled else ':'}{each.height}" for each in self.blocks
+        )
+        sums = base64.b64encode(self.sums.astype("<u4").tobytes()).decode()
+        entry = [
+            self.sheet,
+            self.digest,
+            " ".join(blocks),
+            sums,
+            np.diff(self.on_edges, prepend=0).astype(int).tolist(),
+        ]
+        return json.dumps([*entry, zlib.crc32(json.dumps(entry).encode())], separators=(",", ":"))
+
+    @classmethod
+    def from_text(cls, text: str) -> "SheetSeal":
+        """Raises ValueError, TypeError or OverflowError if it was edited."""
+        sheet, digest, addresses, sums, gaps, _ = json.loads(text)
+        blocks = [
+            Block(column_number(name), int(row), int(count), kind == "*")
+            for name, row, kind, count in _BLOCK.findall(addresses)
+        ]
+        numbers = np.frombuffer(base64.b64decode(sums), "<u4").astype(np.int64).reshape(len(blocks), 2)
+        seal = cls(str(sheet), digest, blocks, numbers, np.cumsum(gaps, dtype=int).tolist())
+        size = sum(1 if block.is_filled else block.height for block in blocks)
+        is_sound = (
+            blocks
+            and all(block.row and block.height and block.rows[-1] <= LAST_ROW for block in blocks)
+            and all(0 <= place < size for place in seal.on_edges)
+        )
+        if not is_sound or size > 100_000_000 or seal.to_text() != text:
+            raise ValueError("it does not match its own checksum")
+        return seal
+
+
+def whole_seal(sheets: Iterable[SheetSeal]) -> str:
+    """What `convert` prints. It covers every sheet's digest, and so every sealed cell and the manifest."""
+    return hashlib.sha256("\n".join(sheet.to_text() for sheet in sheets).encode()).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""Reading and writing xlsx files. Nothing here knows of models."""

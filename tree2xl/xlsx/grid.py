@@ -1,0 +1,198 @@
+"""A sheet as plain data: what the writer saves, and what the seal covers."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tree2xl.arrays import Ints
+from tree2xl.expression.addresses import Area
+from tree2xl.expression.nodes import Expr
+from tree2xl.expression.rendering import Formula, render
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.charts import Chart, Plotted
+from tree2xl.xlsx.styles import HEADER, PLAIN, Style
+
+LINE_HEIGHT = 15
+ROW_CENTIMETRES = 0.529
+_LETTERS_IN_A_DIGIT = 1.1
+_WRAPPED_WORD_BY_WORD = 100
+_WIDE_LETTER = re.compile("[\u2e80-\U0010ffff]")
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Values that repeat, such as a tree's leaves over many records, so that each is formatted only once."""
+
+    table: Sequence[Any]
+    places: Ints
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, row: int) -> Any:
+        return self.table[self.places[row]]
+
+
+CellValues = Sequence[Any] | np.ndarray | Lookup
+
+
+def listed_values(values: CellValues, start: int = 0, stop: int | None = None) -> list[Any]:
+    if isinstance(values, Lookup):
+        return [values.table[place] for place in values.places[start:stop].tolist()]
+    return values[start:stop].tolist() if isinstance(values, np.ndarray) else list(values[start:stop])
+
+
+@dataclass(slots=True)
+class Run:
+    """Cells down one column."""
+
+    row: int
+    column: int
+    count: int
+    values: CellValues
+    """Constants, or the formulas' cached results. Cells past their end are empty."""
+    style: Style | Sequence[Style | None]
+    formula: Formula | list[Formula | None] | None = None
+    """One formula filled down, or one for each cell."""
+    is_input: bool = False
+    """Whether the reader may change these cells."""
+
+
+@dataclass(frozen=True)
+class Highlight:
+    """A conditional format. `condition` is written for the area's first cell."""
+
+    area: Area
+    condition: Expr
+    fill: str
+    ink: str = "000000"
+
+
+@dataclass(frozen=True)
+class DropDown:
+    area: Area
+    choices: Area
+
+
+@dataclass
+class Sheet:
+    name: str
+    purpose: str = ""
+    """Shown on a table whose first row is its header, when its first cell is selected, and when printed."""
+    runs: list[Run] = field(default_factory=list)
+    widths: dict[int, float] = field(default_factory=dict)
+    heights: dict[int, float] = field(default_factory=dict)
+    frozen: str = ""
+    gridlines: bool = False
+    print_area: Area | None = None
+    numbers_as_text: Area | None = None
+    """Cells that Excel should not flag, since their digits are text on purpose."""
+    charts: list[tuple[int, int, Chart]] = field(default_factory=list)
+    drop_downs: list[DropDown] = field(default_factory=list)
+    highlights: list[Highlight] = field(default_factory=list)
+    heat_maps: list[Area] = field(default_factory=list)
+    data_bars: list[Area] = field(default_factory=list)
+    links: list[tuple[Area, str]] = field(default_factory=list)
+    """Cells, and the sheets that they lead to."""
+
+    def put(self, row: int, column: int, value: Any, style: Style = PLAIN) -> None:
+        self.runs.append(Run(row, column, 1, [value], style))
+
+    def formula(self, row: int, column: int, formula: Expr, value: Any, style: Style = PLAIN) -> None:
+        self.formulas(row, column, [formula], [value], style)
+
+    def down(
+        self, row: int, column: int, values: CellValues, style: Style | Sequence[Style | None] = PLAIN, count: int = 0
+    ) -> Plotted:
+        """`count` takes in further cells, which must stay empty."""
+        self.runs.append(Run(row, column, max(count, len(values)), values, style))
+        return self._plotted(row, column, len(values), values)
+
+    def inputs(self, area: Area, values: CellValues, style: Style | Sequence[Style | None]) -> None:
+        self.runs.append(Run(area.row, area.column, area.height, values, style, is_input=True))
+
+    def formulas(
+        self, row: int, column: int, formulas: Sequence[Expr | Formula | None], values: CellValues, style: Style = PLAIN
+    ) -> Plotted:
+        """Where a formula is None, the value is a constant."""
+        rendered = [
+            Formula(render(each, self.name).in_row(down)) if isinstance(each, Expr) else each
+            for down, each in enumerate(formulas, row)
+        ]
+        self.runs.append(Run(row, column, len(formulas), values, style, rendered))
+        return self._plotted(row, column, len(formulas), values)
+
+    def fill(
+        self, row: int, column: int, count: int, formula: Expr, values: CellValues, style: Style = PLAIN
+    ) -> Plotted:
+        self.runs.append(Run(row, column, count, values, style, render(formula, self.name)))
+        return self._plotted(row, column, count, values)
+
+    def _plotted(self, row: int, column: int, count: int, values: Any) -> Plotted:
+        return Plotted(
+            Area(self.name, row, column, count),
+            values.tolist() if isinstance(values, np.ndarray) and count <= 5000 else values,
+        )
+
+    def header(self, row: int, column: int, text: str, width: float = 0) -> None:
+        """Also widens the column and heightens the row to show the text."""
+        self.put(row, column, text, HEADER)
+        longest_word = max(map(text_width, text.split()), default=0)
+        self.widen(column, width or min(32, max(12, longest_word + 3, text_width(text) / 2 + 4)))
+        self.make_room(row, lines_for(text, self.widths[column] * 0.92), most=5)
+
+    def widen(self, column: int, width: float) -> None:
+        self.widths[column] = max(self.widths.get(column, 0), width)
+
+    def make_room(self, row: int, lines: int, most: int = 12) -> None:
+        if lines > 1:
+            self.heights[row] = max(self.heights.get(row, 0), LINE_HEIGHT * min(lines, most) + 2)
+
+    def heading(self, title: str, *notes: str) -> int:
+        """Write a title and its notes from the top left, and return the first free row after a gap."""
+        self.put(1, 1, title, styles.TITLE)
+        self.heights[1] = 24
+        self.down(2, 1, notes, styles.NOTE)
+        return len(notes) + 3
+
+    def chart(self, row: int, column: int, chart: Chart) -> int:
+        """Returns the first row below the chart."""
+        self.charts.append((row, column, chart))
+        return row + math.ceil(chart.height / ROW_CENTIMETRES) + 1
+
+
+def text_width(text: str) -> int:
+    """In digits' widths. East Asian letters take two."""
+    return len(text) + len(_WIDE_LETTER.findall(text))
+
+
+def lines_for(text: str, width: float) -> int:
+    """About how many lines wrapped text takes."""
+    letters = width * _LETTERS_IN_A_DIGIT
+    if (size := text_width(text)) <= letters:
+        return 1
+    if size > _WRAPPED_WORD_BY_WORD:
+        # A line ends at a space, so on average it loses half a word.
+        word = min(letters / 2, len(text) / (text.count(" ") + 1))
+        return math.ceil(size / (letters - word / 2))
+    lines, used = 1, -1.0
+    for word_size in map(text_width, text.split(" ")):
+        if used >= 0 and used + 1 + word_size > letters:
+            lines, used = lines + 1, -1
+        whole, used = divmod(used + 1 + word_size, letters + 0.5)
+        lines += int(whole)
+    return lines
+
+
+def width_for(texts: Sequence[Any], least: float = 10, most: float = 45) -> float:
+    longest = max((text_width(text) for text in texts if isinstance(text, str)), default=0)
+    return min(most, max(least, longest * 0.95 + 2))
+
+
+def magnitude(values: Any) -> float:
+    values = np.abs(np.asarray(values, dtype=float))
+    return float(values[np.isfinite(values)].max(initial=0))

@@ -1,0 +1,202 @@
+"""One sheet of a saved workbook, by column, with each formula that is filled down held once."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+
+from tree2xl.expression.addresses import column_number
+from tree2xl.expression.spelling import around_own_row, as_we_spell, moved
+from tree2xl.xlsx.scanning import NotPlain, Token, unescaped
+from tree2xl.xlsx.values import CellError, Value, unescape_text
+
+_ATTRIBUTE = re.compile(r'(\w+)="([^"]*)"')
+_TRUTHS = {"TRUE()": True, "FALSE()": False}
+"""LibreOffice saves a typed TRUE as a formula."""
+_PLAIN_TAGS = ("f", 'f aca="false"')
+_MOST_RUNS_TO_JOIN = 50
+"""A column with more is not filled down, so looking for repeats would be wasted."""
+
+
+@dataclass(slots=True)
+class FormulaRun:
+    first: int
+    count: int
+    text: str
+    """As it stands in the first row."""
+    pieces: list[str] | None = None
+    shared_id: str | None = None
+    follower_tag: str = ""
+
+    @property
+    def last(self) -> int:
+        return self.first + self.count - 1
+
+    def in_row(self, row: int) -> str:
+        return moved(self.text, row - self.first)
+
+
+@dataclass(slots=True)
+class SavedColumn:
+    number: int
+    constants: dict[int, Value] = field(default_factory=dict)
+    runs: list[FormulaRun] = field(default_factory=list)
+    results: dict[int, Value] = field(default_factory=dict)
+    """The values saved with formulas, in the rows that were asked for."""
+    style_changes: list[tuple[int, str]] = field(default_factory=list)
+    """The row and style of each formula whose style is not that of the one above."""
+    last_style: str | None = None
+
+    def runs_within(self, first: int, last: int) -> Iterator[FormulaRun]:
+        start = max(0, bisect_right(self.runs, first, key=lambda run: run.first) - 1)
+        for place in range(start, len(self.runs)):
+            if self.runs[place].first > last:
+                return
+            if self.runs[place].last >= first:
+                yield self.runs[place]
+
+    def formula(self, row: int) -> str | None:
+        return next((run.in_row(row) for run in self.runs_within(row, row)), None)
+
+    def value(self, row: int) -> Value:
+        return self.constants.get(row, self.results.get(row))
+
+    def rows_below(self, last: int) -> list[int]:
+        """Those that hold anything."""
+        with_formulas = (range(max(run.first, last + 1), run.last + 1) for run in self.runs if run.last > last)
+        typed = (row for row, value in self.constants.items() if row > last and value not in (None, ""))
+        return [*typed, *(row for rows in with_formulas for row in rows)]
+
+    def filled(self, first: int, last: int) -> tuple[str | None, list[int]]:
+        """The formula that most of these rows hold, as it stands in the first; and the first few rows that do not."""
+        stretches: dict[str, list[range]] = {}
+        for run in self.runs_within(first, last):
+            rows = range(max(first, run.first), min(last, run.last) + 1)
+            stretches.setdefault(run.in_row(first), []).append(rows)
+        if len(stretches) > 1:
+            spelled, stretches = stretches, {}
+            for text, ranges in spelled.items():
+                stretches.setdefault(as_we_spell(text), []).extend(ranges)
+        usual = max(stretches, key=lambda text: sum(map(len, stretches[text])), default=None)
+        odd: list[int] = []
+        row = first
+        for rows in [*sorted(stretches.get(usual or "", []), key=lambda rows: rows.start), range(last + 1, last + 1)]:
+            odd += range(row, rows.start)[:3]
+            row = rows.stop
+        return usual, odd[:3]
+
+
+class SavedSheet:
+    outline: ElementTree.Element
+    """Its XML without the cells."""
+
+    def __init__(self, name: str, shared_string: Callable[[int], str], results_in: Container[int]) -> None:
+        self.name, self._shared_string, self._results_in = name, shared_string, results_in
+        self.columns: dict[int, SavedColumn] = {}
+        self.hidden_rows: list[int] = []
+        self.spills: list[tuple[int, int]] = []
+        """The row and column of each array formula or data table that fills other cells."""
+        self._by_letters: dict[str, SavedColumn] = {}
+        self._masters: dict[str | None, tuple[str, int, int]] = {}
+
+    def __getitem__(self, column: int) -> SavedColumn:
+        return self.columns.get(column) or SavedColumn(column)
+
+    def headers(self) -> dict[Value, int]:
+        """By the value in the first row, the first column that has it."""
+        return {self[column].constants.get(1): column for column in sorted(self.columns, reverse=True)}
+
+    def take(self, tokens: Iterable[Token]) -> None:
+        by_letters, results_in = self._by_letters, self._results_in
+        for name, digits, style, kind, tag, text, saved, inline, row_attributes, stray in tokens:
+            if not (tag or saved or inline):
+                if stray:
+                    raise NotPlain
+                if "hidden=" in row_attributes or ' ht="0' in row_attributes:
+                    self._note_if_hidden(dict(_ATTRIBUTE.findall(row_attributes)))
+                continue
+            row, column = int(digits), by_letters.get(name) or self._new_column(name)
+            if not tag:
+                column.constants[row] = (
+                    float(saved[3:]) if len(saved) > 3 and not kind else self._value(kind, saved, inline)
+                )
+                continue
+            run = column.runs[-1] if column.runs else None
+            if (
+                run
+                and run.first + run.count == row
+                and (
+                    tag in _PLAIN_TAGS and run.pieces and text == digits.join(run.pieces)
+                    if text
+                    else tag == run.follower_tag
+                )
+            ):
+                run.count += 1
+            elif text in _TRUTHS:
+                column.constants[row] = _TRUTHS[text]
+                continue
+            else:
+                self._start_or_extend(column, row, tag, text)
+            if style != column.last_style:
+                column.last_style = style
+                column.style_changes.append((row, style))
+            if row in results_in:
+                column.results[row] = self._value(kind, saved, inline)
+
+    def _new_column(self, name: str) -> SavedColumn:
+        column = self._by_letters[name] = self.columns[column_number(name)] = SavedColumn(column_number(name))
+        return column
+
+    def _note_if_hidden(self, attributes: dict[str, str]) -> None:
+        if attributes.get("hidden") in ("1", "true") or float(attributes.get("ht", 15)) < 1:
+            self.hidden_rows.append(int(attributes.get("r", 0)))
+
+    def _start_or_extend(self, column: SavedColumn, row: int, tag: str, escaped: str) -> None:
+        runs = column.runs
+        if row in column.constants or (runs and row <= runs[-1].last):
+            raise ValueError(f"row {row} is out of order")
+        run = FormulaRun(row, 1, unescaped(escaped))
+        attributes = dict(_ATTRIBUTE.findall(tag)) if len(tag) > 1 else {}
+        kind = attributes.get("t", "normal")
+        if kind == "shared":
+            run.shared_id = attributes.get("si")
+            if escaped:
+                self._masters[run.shared_id] = run.text, row, column.number
+            elif runs and runs[-1].last + 1 == row and runs[-1].shared_id == run.shared_id:
+                runs[-1].count += 1
+                runs[-1].follower_tag = tag
+                return
+            else:
+                text, top, left = self._masters.get(run.shared_id, ("", row, column.number))
+                run.text = moved(text, row - top, column.number - left)
+        elif kind != "normal":
+            run.text = f"{{{run.text}}}"
+            if ":" in attributes.get("ref", ""):
+                self.spills.append((row, column.number))
+        elif len(runs) < _MOST_RUNS_TO_JOIN and (pieces := around_own_row(run.text, row)):
+            spelled = _escaped_like(escaped, pieces)
+            run.pieces = spelled if str(row).join(spelled) == escaped else None
+        runs.append(run)
+
+    def _value(self, kind: str, saved: str, inline: str) -> Value:
+        text = saved[3:]
+        if kind in ("", "n"):
+            return float(text) if text else None
+        if kind == "inlineStr":
+            return unescape_text(unescaped(inline))
+        if not saved:
+            return None
+        if kind == "s":
+            return self._shared_string(int(text))
+        if kind == "b":
+            return text in ("1", "true")
+        return CellError(text) if kind == "e" else unescape_text(unescaped(text))
+
+
+def _escaped_like(escaped: str, pieces: list[str]) -> list[str]:
+    """Programs differ on which characters they escape."""
+    for character, entity in (("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ('"', "&quot;"), ("'", "&apos;")):
+        if entity in escaped:
+            pieces = [piece.replace(character, entity) for piece in pieces]
+    return pieces

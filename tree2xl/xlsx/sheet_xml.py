@@ -1,0 +1,193 @@
+"""A sheet's rows as XML, a block at a time, with exact numbers and cached values."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from itertools import chain, count, repeat
+from math import isfinite
+from typing import Any
+
+from tree2xl import limits
+from tree2xl.expression import excel_limits
+from tree2xl.expression.addresses import LAST_ROW, Area, letters
+from tree2xl.expression.rendering import OWN_ROW, Formula
+from tree2xl.xlsx.grid import Lookup, Run, Sheet, listed_values
+from tree2xl.xlsx.styles import Style
+from tree2xl.xlsx.values import CellError, escape_text
+
+_BYTES_AT_ONCE = 4_000_000
+_FORMULA_STARTS = ("=", "+", "-", "@", "'")
+_NO_RESULT = (' t="str">', "<v></v></c>")
+
+StyleNumber = Callable[[Style], int]
+Encoded = tuple[str, str]
+"""What ends a cell's opening tag, and what follows its formula."""
+
+
+def _markup(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _text(text: str) -> str:
+    if len(text) > 1000:
+        excel_limits.check_text(text)
+    return _markup(text if text.isprintable() and "_x" not in text else escape_text(text))
+
+
+def _result(value: Any) -> Encoded:
+    if type(value) is int or (type(value) is float and value % 1 > 0):
+        return ">", f"<v>{value!r}</v></c>"
+    if isinstance(value, str):
+        return ' t="str">', f"<v>{_text(value)}</v></c>"
+    if isinstance(value, bool):
+        return ' t="b">', f"<v>{value:d}</v></c>"
+    if isinstance(value, CellError) or not isfinite(value):
+        return ' t="e">', f"<v>{value if isinstance(value, CellError) else '#N/A'}</v></c>"
+    return ">", f"<v>{repr(float(value) + 0.0).removesuffix('.0')}</v></c>"
+
+
+class _Constants(dict[Any, str]):
+    """For one style, all of a cell that follows its address; or nothing, if the cell need not be written."""
+
+    def __init__(self, style: Style, attribute: Callable[[Style], str]) -> None:
+        self._style, self._attribute, self.styled = style, attribute, attribute(style)
+
+    def __missing__(self, value: Any) -> str:
+        if isinstance(value, str) and value:
+            styled = self._attribute(self._style.but(quoted=True)) if value.startswith(_FORMULA_STARTS) else self.styled
+            space = ' xml:space="preserve"' if value != value.strip() or "\n" in value else ""
+            tail = f'{styled} t="inlineStr"><is><t{space}>{_text(value)}</t></is></c>'
+        elif value is None or value == "" or not isfinite(value):
+            tail = f"{self.styled}/>" if self._style.fill or self._style.borders else ""
+        else:
+            return self.styled + "".join(_result(value))  # Not kept, since True is the same key as 1.
+        self[value] = tail
+        return tail
+
+
+class _Renderer:
+    def __init__(self, style_number: StyleNumber) -> None:
+        self._style_number = style_number
+        self._shared_ids = count()
+        self._constants = cache(partial(_Constants, attribute=self._attribute))
+
+    def _attribute(self, style: Style) -> str:
+        """Closes the address, and names the style."""
+        number = self._style_number(style)
+        return f'" s="{number}"' if number else '"'
+
+    def _constant_cells(self, run: Run, values: list[Any], rows: list[str], start: int) -> list[str]:
+        if isinstance(run.style, Style):
+            known = self._constants(run.style)
+            styled = known.styled
+            tails = [
+                f"{styled}><v>{value!r}</v></c>"
+                if type(value) is int or (type(value) is float and value % 1 > 0)
+                else known[value]
+                for value in values
+            ]
+        else:
+            tails = [self._constants(style)[value] if style else "" for value, style in zip(values, run.style[start:])]
+        head = f'<c r="{letters(run.column)}'
+        return [tail and f"{head}{row}{tail}" for row, tail in zip(rows, tails)]
+
+    def cells(self, run: Run) -> Callable[[int, int, list[str]], list[str]]:
+        """A function from a stretch of the run, and its rows' numbers, to the cells' XML."""
+        values, formula = run.values, run.formula
+
+        stretch = partial(listed_values, values)
+        if formula is None:
+            return lambda start, stop, rows: self._constant_cells(
+                run, stretch(start, stop) + [None] * (stop - max(start, len(values))), rows, start
+            )
+        assert isinstance(run.style, Style)
+        style, head = run.style, f'<c r="{letters(run.column)}'
+        styled = self._attribute(style)
+        table = list(map(_result, values.table)) if isinstance(values, Lookup) else []
+        elements = self._filled_down(run, formula) if isinstance(formula, Formula) else _one_each(formula)
+
+        def render(start: int, stop: int, rows: list[str]) -> list[str]:
+            if isinstance(values, Lookup):
+                results = [table[place] for place in values.places[start:stop].tolist()]
+            else:
+                results = list(map(_result, stretch(start, stop)))
+            cells = [
+                f"{head}{row}{styled}{kind}{element}{result}"
+                for row, element, (kind, result) in zip(rows, elements(start, rows), chain(results, repeat(_NO_RESULT)))
+            ]
+            if not isinstance(formula, Formula):
+                for place, text in enumerate(formula[start:stop]):
+                    if text is None:
+                        tail = self._constants(style)[stretch(start + place, start + place + 1)[0]]
+                        cells[place] = tail and f"{head}{rows[place]}{tail}"
+            return cells
+
+        return render
+
+    def _filled_down(self, run: Run, formula: Formula) -> Callable[[int, list[str]], Sequence[str]]:
+        if run.count == 1 or not formula.is_shareable:
+            parts = f"<f>{_markup(formula.text)}</f>".split(OWN_ROW)
+            return lambda start, rows: [row.join(parts) for row in rows]
+        span, shared = Area("", run.row, run.column, run.count).local, next(self._shared_ids)
+        master = f'<f t="shared" ref="{span}" si="{shared}">{_markup(formula.in_row(run.row))}</f>'
+        follower = f'<f t="shared" si="{shared}"/>'
+        return lambda start, rows: [follower if start else master] + [follower] * (len(rows) - 1)
+
+
+def _one_each(formulas: Sequence[Formula | None]) -> Callable[[int, list[str]], Sequence[str]]:
+    return lambda start, rows: [
+        f"<f>{_markup(formula.text)}</f>" if formula else "" for formula in formulas[start : start + len(rows)]
+    ]
+
+
+def extent(sheet: Sheet) -> tuple[int, int]:
+    """The last row and column."""
+    last_row = max((run.row + run.count - 1 for run in sheet.runs), default=1)
+    limits.at_most(last_row, LAST_ROW, f"Rows on the sheet {sheet.name}", "Use fewer records or a smaller model.")
+    return last_row, max((run.column for run in sheet.runs), default=1)
+
+
+def columns_xml(sheet: Sheet) -> str:
+    columns = "".join(
+        f'<col min="{column}" max="{column}" width="{width:.4g}" customWidth="1"/>'
+        for column, width in sorted(sheet.widths.items())
+    )
+    return columns and f"<cols>{columns}</cols>"
+
+
+def rows_xml(sheet: Sheet, style_number: StyleNumber) -> Iterator[str]:
+    renderer = _Renderer(style_number)
+    runs = sorted((run for run in sheet.runs if run.count), key=lambda run: (run.column, run.row))
+    for above, below in zip(runs, runs[1:]):
+        assert above.column != below.column or above.row + above.count <= below.row, f"{sheet.name}: {below} overlaps"
+    row_bytes = sum(
+        60 + len(run.formula.text) if isinstance(run.formula, Formula) and not run.formula.is_shareable else 60
+        for run in runs
+        if run.count > 50
+    )
+    height = max(20, _BYTES_AT_ONCE // max(1, row_bytes))
+    last_row = extent(sheet)[0]
+    by_block: list[list[tuple[Run, Any]]] = [[] for _ in range((last_row - 1) // height + 1)]
+    for run in runs:
+        entry = (run, renderer.cells(run))
+        for block in by_block[(run.row - 1) // height : (run.row + run.count - 2) // height + 1]:
+            block.append(entry)
+
+    for first, block in zip(count(1, height), by_block):
+        numbers = list(map(str, range(first, min(first + height, last_row + 1))))
+        # Each sheet column becomes one list as long as the block, so that rows come from a single zip.
+        columns: dict[int, list[str]] = {}
+        for run, render in block:
+            top, bottom = max(run.row, first), min(run.row + run.count, first + len(numbers))
+            column = columns.get(run.column) or columns.setdefault(run.column, [""] * len(numbers))
+            span = slice(top - first, bottom - first)
+            column[span] = render(top - run.row, bottom - run.row, numbers[span])
+        heights = sheet.heights
+        yield "".join(
+            [
+                f'<row r="{row}" ht="{heights[row]}" customHeight="1">{cells}</row>'
+                if row in heights
+                else f'<row r="{row}">{cells}</row>'
+                for row, cells in enumerate(map("".join, zip(*columns.values())), first)
+                if cells
+            ]
+        )

@@ -1,0 +1,74 @@
+"""The workbook's look."""
+
+from typing import Any, NamedTuple
+
+NAVY, BLUE, GREY, PALE, LINE = "1F3864", "2F5597", "6B7280", "F3F5F9", "C9CED8"
+RED, GREEN, ORANGE = "C0392B", "1E7B45", "F4A340"
+INPUT_FILL, INPUT_INK = "FFF9E0", "0000C8"
+GOOD_FILL, BAD_FILL, DOUBT_FILL = "DDF2E3", "FAD9D5", "FDEBC8"
+DIVERGING = ("7FAAD8", "A9C6E6", "D5E3F3", "F2F2F2", "F9DDD6", "F1B5A9", "E68C7C")
+"""From low to high."""
+SERIES = ("2F5597", "E07B24", "2E9461", "B5384A", "7B5EA7", "8C6D46", "D26BB0", "6B7280", "A8A625", "22A5B8")
+TINTS = ("C9D7EE", "F8D9BF", "C5E6D4", "EEC7CC", "DCD2EA", "E4D9C9", "F3D3E8", "DADCE0", "EBEAB9", "C2E9EE")
+
+
+class Style(NamedTuple):
+    number_format: str = "General"
+    bold: bool = False
+    italic: bool = False
+    underline: bool = False
+    size: int = 11
+    ink: str = "000000"
+    fill: str = ""
+    align: str = ""
+    vertical: str = ""
+    wrap: bool = False
+    shrink: bool = False
+    indent: int = 0
+    borders: str = ""
+    """Any of the letters l, r, t and b."""
+    border_ink: str = LINE
+    quoted: bool = False
+    """Keeps text such as =1+1 from becoming a formula when someone edits its cell."""
+
+    def but(self, **changes: Any) -> "Style":
+        return self._replace(**changes)
+
+
+PLAIN = Style()
+BOLD = Style(bold=True)
+TITLE = Style(bold=True, size=16, ink=NAVY)
+SECTION = Style(bold=True, size=12, ink=NAVY)
+NOTE = Style(italic=True, size=10, ink=GREY)
+PARAGRAPH = Style(wrap=True, vertical="top", align="left")
+HEADER = Style(bold=True, ink="FFFFFF", fill=NAVY, wrap=True, vertical="center", align="center", borders="lr")
+ROW_HEADER = Style(bold=True, fill=PALE, align="left", vertical="center", shrink=True)
+LINK = Style(ink="0563C1", underline=True, vertical="top")
+INPUT = Style(ink=INPUT_INK, fill=INPUT_FILL, borders="lrtb")
+LABEL_INPUT = INPUT.but(number_format="@", align="left")
+"""The text format keeps 01 from turning into 1."""
+CENTRED = Style(align="center")
+WHOLE = Style("#,##0")
+PERCENT = Style("0.0%")
+SCIENTIFIC = Style("0.0E+00")
+
+
+def number(magnitude: float) -> Style:
+    """A format that shows about five figures of numbers this large."""
+    if not 1e-4 <= magnitude < 1e12:
+        return Style("0.000E+00") if magnitude > 0 else Style("0.0000")
+    decimals = decimals_for(magnitude)
+    return Style("#,##0." + "0" * decimals if decimals else "#,##0")
+
+
+def decimals_for(magnitude: float) -> int:
+    return next((decimals for least, decimals in ((1e4, 0), (100, 2), (10, 3), (0.01, 4)) if magnitude >= least), 7)
+
+
+def signed(style: Style) -> Style:
+    return style.but(number_format=f"+{style.number_format};-{style.number_format};{style.number_format}")
+
+
+def axis_format(style: Style) -> str:
+    """An axis has round numbers, which need no fixed decimals."""
+    return "General" if "." in style.number_format else style.number_format

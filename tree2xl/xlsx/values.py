@@ -1,0 +1,33 @@
+"""What a cell can hold, and how a file spells text."""
+
+import re
+from dataclasses import dataclass
+
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+@dataclass(frozen=True)
+class CellError:
+    code: str
+
+    def __str__(self) -> str:
+        return self.code
+
+
+Value = str | float | bool | CellError | None
+
+
+def escape_text(text: str) -> str:
+    """Spell the characters that XML cannot hold as Excel does."""
+    return _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+
+
+def unescape_text(text: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text) if "_x" in text else text
+
+
+def briefly(value: object) -> str:
+    """For a message."""
+    text = "nothing" if value is None else repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    return text if len(text) <= 70 else text[:67] + "..."

@@ -1,0 +1,176 @@
+"""Save sheets through openpyxl, which writes the package, styles and sheet settings while rows stream in as text.
+
+This is the only module that touches the private parts of openpyxl and zipfile.
+"""
+
+import io
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from openpyxl import Workbook
+from openpyxl.cell import Cell
+from openpyxl.chart import BarChart
+from openpyxl.drawing.spreadsheet_drawing import SpreadsheetDrawing
+from openpyxl.formatting.rule import ColorScaleRule, DataBarRule, Rule
+from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
+from openpyxl.styles.differential import DifferentialStyle
+from openpyxl.worksheet._writer import WorksheetWriter
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.hyperlink import Hyperlink
+from openpyxl.worksheet.properties import PageSetupProperties
+from openpyxl.worksheet.worksheet import Worksheet
+from openpyxl.writer.excel import ExcelWriter
+from zlib_ng import zlib_ng
+
+from tree2xl.expression import excel_limits
+from tree2xl.expression.addresses import letters, prefix
+from tree2xl.expression.rendering import render
+from tree2xl.progress import progress
+from tree2xl.xlsx import sheet_xml, styles
+from tree2xl.xlsx.charts import Chart, chart_xml
+from tree2xl.xlsx.grid import Sheet
+from tree2xl.xlsx.styles import Style
+
+_COMPRESSION = 5
+_EMPTY_ROWS = re.compile(rb"<sheetData\s*/>|<sheetData></sheetData>")
+
+
+class Page(NamedTuple):
+    """A sheet that is built only when its turn comes, so that one at a time is in memory."""
+
+    name: str
+    tab_colour: str
+    build: Callable[[], Sheet]
+
+
+def write_workbook(path: Path, pages: Sequence[Page]) -> None:
+    book, empty = Workbook(), Workbook()
+    book.remove(book.active)
+    book.properties.creator = "tree2xl"
+    book.calculation.fullCalcOnLoad = True
+    for page in pages:
+        excel_limits.check_sheet_name(page.name)
+        # Naming a sheet makes openpyxl search all the others, which is slow for thousands of trees.
+        worksheet = Worksheet(empty, page.name)
+        worksheet._parent, worksheet.sheet_properties.tabColor = book, page.tab_colour
+        book._sheets.append(worksheet)
+    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=_COMPRESSION) as archive:
+        _StreamingWriter(book, archive, pages).write_data()
+
+
+class _Placeholder(BarChart):
+    """Takes a chart's place in openpyxl's drawing."""
+
+    def __init__(self, chart: Chart, anchor: str) -> None:
+        super().__init__()
+        self.chart, self.anchor, self.width, self.height = chart, anchor, chart.width, chart.height
+
+
+class _StreamingWriter(ExcelWriter):
+    def __init__(self, book: Workbook, archive: ZipFile, pages: Sequence[Page]) -> None:
+        super().__init__(book, archive)
+        self._pages = iter(progress(pages, "Writing sheets"))
+        self._style_numbers: dict[Style, int] = {styles.PLAIN: 0}
+        self._highlight_number = cache(self._add_highlight)
+
+    def write_worksheet(self, worksheet: Any) -> None:
+        sheet = next(self._pages).build()
+        _describe(worksheet, sheet, self._highlight_number)
+        worksheet._drawing = SpreadsheetDrawing()
+        worksheet._drawing.charts = worksheet._charts
+        writer = WorksheetWriter(worksheet, io.BytesIO())
+        worksheet._hyperlinks = [Hyperlink(area.local, location=prefix(target) + "A1") for area, target in sheet.links]
+        writer.write()
+        worksheet._rels = writer._rels
+        top, tail = _EMPTY_ROWS.split(writer.read())
+        if sheet.numbers_as_text and not sheet.charts:
+            # openpyxl cannot write this element, which comes last on a sheet without a drawing.
+            ignored = (
+                f'<ignoredErrors><ignoredError sqref="{sheet.numbers_as_text.local}" numberStoredAsText="1"/>'
+                f"</ignoredErrors>"
+            )
+            tail = tail.replace(b"</worksheet>", f"{ignored}</worksheet>".encode())
+        with self._archive.open(worksheet.path[1:], "w") as part:
+            # zlib-ng writes the same format as zlib in about half the time.
+            part._compressor = zlib_ng.compressobj(_COMPRESSION, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS)
+            part.write(top + sheet_xml.columns_xml(sheet).encode() + b"<sheetData>")
+            for rows in sheet_xml.rows_xml(sheet, self._style_number):
+                part.write(rows.encode())
+            part.write(b"</sheetData>" + tail)
+        self.manifest.append(worksheet)
+
+    def _write_charts(self) -> None:
+        for placeholder in self._charts:
+            self._archive.writestr(placeholder.path[1:], chart_xml(placeholder.chart))
+            self.manifest.append(placeholder)
+
+    def _add_highlight(self, fill: str, ink: str) -> int:
+        return self.workbook._differential_styles.add(
+            DifferentialStyle(Font(color=ink), fill=PatternFill("solid", bgColor=fill))
+        )
+
+    def _style_number(self, style: Style) -> int:
+        number = self._style_numbers.get(style)
+        if number is None:
+            cell = Cell(self.workbook.active)
+            underline = "single" if style.underline else None
+            cell.font = Font("Calibri", style.size, style.bold, style.italic, color=style.ink, underline=underline)
+            if style.fill:
+                cell.fill = PatternFill("solid", style.fill)
+            sides = {side: Side("thin", style.border_ink) if side[0] in style.borders else Side() for side in _SIDES}
+            cell.border = Border(**sides, diagonal=Side())
+            cell.alignment = Alignment(
+                style.align or None,
+                style.vertical or None,
+                wrap_text=style.wrap or None,
+                shrink_to_fit=style.shrink or None,
+                indent=style.indent,
+            )
+            cell.number_format, cell.quotePrefix = style.number_format, style.quoted
+            number = self._style_numbers[style] = cell.style_id
+        return number
+
+
+_SIDES = ("left", "right", "top", "bottom")
+
+
+def _describe(worksheet: Any, sheet: Sheet, highlight_number: Callable[[str, str], int]) -> None:
+    """Everything about a sheet but its cells."""
+    last_row, last_column = sheet_xml.extent(sheet)
+    worksheet.calculate_dimension = lambda: f"A1:{letters(last_column)}{last_row}"
+    worksheet.freeze_panes = sheet.frozen or None
+    worksheet.sheet_view.showGridLines = sheet.gridlines
+    worksheet.page_setup.orientation = "landscape"
+    if sheet.print_area or not sheet.gridlines:
+        worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
+        worksheet.page_setup.fitToHeight = 0
+    if sheet.print_area:
+        worksheet.print_area = sheet.print_area.local
+    if sheet.purpose:
+        worksheet.oddHeader.left.text = f"{sheet.name}. {sheet.purpose}"[:240]
+        tip = DataValidation(sqref="A1", promptTitle=sheet.name, prompt=sheet.purpose, showInputMessage=True)
+        worksheet.add_data_validation(tip)
+
+    for row, column, chart in sheet.charts:
+        worksheet.add_chart(_Placeholder(chart, f"{letters(column)}{row}"))
+    for drop_down in sheet.drop_downs:
+        validation = DataValidation(
+            "list", render(drop_down.choices.ref, sheet.name).text, sqref=drop_down.area.local, allow_blank=True
+        )
+        validation.showErrorMessage, validation.errorStyle = True, "warning"
+        validation.error = "The model does not know this value."
+        worksheet.add_data_validation(validation)
+    rules = worksheet.conditional_formatting
+    for highlight in sheet.highlights:
+        condition = render(highlight.condition, sheet.name).in_row(highlight.area.row)
+        rule = Rule("expression", highlight_number(highlight.fill, highlight.ink), formula=[condition])
+        rules.add(highlight.area.local, rule)
+    low, middle, high = styles.DIVERGING[::3]
+    for area in sheet.heat_maps:
+        rules.add(area.local, ColorScaleRule("min", None, low, "percent", 50, middle, "max", None, high))
+    for area in sheet.data_bars:
+        rules.add(area.local, DataBarRule("min", None, "max", None, styles.DIVERGING[1]))
