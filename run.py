@@ -39,7 +39,9 @@ def main(arguments: list[str]) -> int:
         sys.exit("tree2xl needs Python 3.11 or later.")
     if arguments[:1] == ["test"]:
         install("test")
-        return subprocess.run([PYTHON, "-m", "pytest", "-n", "auto", *arguments[1:]], cwd=ROOT).returncode
+        return subprocess.run(
+            [PYTHON, "-m", "pytest", "-n", "auto", "--dist", "loadgroup", *arguments[1:]], cwd=ROOT
+        ).returncode
     install("lightgbm,parquet")
     return subprocess.run([PYTHON, "-m", "tree2xl", *arguments]).returncode
 

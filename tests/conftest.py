@@ -9,11 +9,18 @@ from hypothesis import HealthCheck, settings
 from support import SHARED, require
 
 from tree2xl.checking.engines import find_libreoffice
+from tree2xl.workbook import sizing
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def small_templates(monkeypatch):
+    """Hundreds of tests make a template, and only one is about its size."""
+    monkeypatch.setattr(sizing, "MOST_TEMPLATE_ROWS", 100)
 
 
 @pytest.fixture
@@ -37,6 +44,6 @@ def libreoffice():
     return "libreoffice"
 
 
-@pytest.fixture(params=["embedded", "libreoffice"])
+@pytest.fixture(params=["embedded", pytest.param("libreoffice", marks=pytest.mark.slow)])
 def engine(request):
     return request.param if request.param == "embedded" else request.getfixturevalue("libreoffice")

@@ -33,7 +33,9 @@ def people(count=300, seed=0):
 
 def encoded(X, y, model=None):
     encode = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), ["city"]), remainder="passthrough")
-    return make_pipeline(encode, model or RandomForestRegressor(3, max_depth=5, random_state=0)).fit(X, y)
+    return make_pipeline(encode, RandomForestRegressor(3, max_depth=5, random_state=0) if model is None else model).fit(
+        X, y
+    )
 
 
 def csv(frame, name="rows.csv", index=False, **options):

@@ -18,7 +18,9 @@ CORPUS = ROOT / "fixtures" / "corpus"
 SHARED = ROOT.parent / "shared"
 PIMA_COLUMNS = ["preg", "gluc", "dbp", "skin", "insul", "bmi", "pedi", "age", "class"]
 
-needs_shared = pytest.mark.usefixtures("shared_files")
+
+def needs_shared(test):
+    return pytest.mark.slow(pytest.mark.usefixtures("shared_files")(test))
 
 
 def require(is_there, what):
@@ -76,6 +78,9 @@ class Live:
     def beside(self, sheet, label, column=2, count=1, down=0):
         cells = [row[0] for row in self.read(sheet, self.row_of(sheet, label) + down, column, count, 1)]
         return cells[0] if count == 1 else cells
+
+    def allow_new_labels(self):
+        self.type("Summary", self.row_of("Summary", "Score new labels anyway?"), 2, [["yes"]])
 
     def what_if(self, values):
         for label, value in values.items():

@@ -17,7 +17,7 @@ from openpyxl.formula.translate import Translator
 from openpyxl.styles.differential import DifferentialStyle
 from openpyxl.styles.numbers import NumberFormat
 from openpyxl.utils import range_boundaries
-from resaving import Unzipped, address, with_digests_made_again
+from resaving import Unzipped, address, rewrite, with_digests_made_again
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from stored_models import FIXTURES, model_of, records, steps
@@ -95,9 +95,10 @@ def swap_the_probabilities(book):
 
 
 def change_a_native_class(book):
-    cell = next(cell for cell in book["Check"][1] if cell.value in ("Native class", "Native prediction")).offset(1)
+    sheet = book["Originals" if "Originals" in book else "Check"]
+    cell = next(cell for cell in sheet[1] if cell.value in ("Native class", "Native prediction")).offset(1)
     cell.value = 1 - cell.value
-    return "Check", cell.coordinate
+    return sheet.title, cell.coordinate
 
 
 def fill_down(book, rows=3):
@@ -117,6 +118,40 @@ def type_over_rows_filled_down(book):
     return "Score", cell.coordinate
 
 
+def rewrite_formulas(book, sheets, old, new):
+    cells = [cell for name in sheets for row in book[name].iter_rows() for cell in row if cell.data_type == "f"]
+    cells = [cell for cell in cells if old in cell.value]
+    for cell in cells:
+        cell.value = cell.value.replace(old, new)
+    return cells[0].parent.title, cells[0].coordinate
+
+
+def read_a_number_as_missing(book):
+    return rewrite_formulas(book, ["What-if workings", "What-if"], '"(missing)"', '"33"')
+
+
+def state_a_change(book):
+    book["What-if"]["D12"] = "=IF(EXACT(B12,C12),0,0.5)"
+    return "What-if", "D12"
+
+
+def bend_the_curve(book):
+    return rewrite_formulas(book, ["What-if workings"], "=2,B", "=2,99+B")
+
+
+def put_a_decoy_in_place_of_a_result(book):
+    score, free = book["Score"], book["Score"].max_column + 1
+    for (cell,) in score.iter_rows(min_col=3, max_col=3):
+        score.cell(cell.row, free, cell.value)
+        cell.value = f"{cell.value} " if cell.row == 1 else f"{cell.value}*2"
+    return "Score", "C1"
+
+
+def relabel_by_a_format(book):
+    book["Score"]["C1"].number_format = ';;;"Probability of 1"'
+    return "Score", "C1"
+
+
 def evaluate_as_lotus_did(book):
     book["Score"].sheet_properties.transitionEvaluation = True
     return "Score", None
@@ -130,6 +165,11 @@ FORGERIES = [
     change_a_native_class,
     type_over_rows_filled_down,
     evaluate_as_lotus_did,
+    read_a_number_as_missing,
+    state_a_change,
+    bend_the_curve,
+    put_a_decoy_in_place_of_a_result,
+    relabel_by_a_format,
 ]
 
 
@@ -183,12 +223,9 @@ def ranges(book, sheet, places):
 
 def inputs_of(path):
     opened = openpyxl.load_workbook(path)
-    yellow = opened["Data"]["A2"].fill.fgColor.rgb
-    on_what_if = [cell for row in opened["What-if"].iter_rows() for cell in row if cell.fill.fgColor.rgb == yellow]
-    assert on_what_if
-    return {("Data", (cell.row, cell.column)) for row in opened["Data"].iter_rows(min_row=2) for cell in row} | {
-        ("What-if", (cell.row, cell.column)) for cell in on_what_if
-    }
+    cells = (cell for name in ("Data", "What-if", "Summary") for row in opened[name].iter_rows() for cell in row)
+    inputs = {(cell.parent.title, (cell.row, cell.column)) for cell in cells if not cell.protection.locked}
+    return inputs - {("Summary", (cell.row, 1)) for cell in opened["Summary"]["A"]}
 
 
 @pytest.fixture(scope="module", params=["sheets", "compact"])
@@ -223,12 +260,17 @@ def precedents(book, cells):
     found, pending = set(), list(cells)
     while pending:
         sheet, place = cell = pending.pop()
-        if cell in found or sheet == "Data":
+        # What numbers a row, or stops a new label, changes no result.
+        is_a_gate = book.content(sheet, (1, place[1])) == "The worst of those" or sheet in (
+            "Summary",
+            "Status workings",
+        )
+        if cell in found or is_a_gate:
             continue
         found.add(cell)
         content = book.content(sheet, place)
         for token in Tokenizer(content).items if str(content).startswith("=") else ():
-            if token.subtype == "RANGE":
+            if token.subtype == "RANGE" and not token.value.startswith("Data!"):
                 other, _, area = token.value.rpartition("!")
                 left, top, right, bottom = range_boundaries(area)
                 places = ((row, column) for row in range(top, bottom + 1) for column in range(left, right + 1))
@@ -271,6 +313,31 @@ def test_only_the_printed_seal_catches_prose_whose_digests_were_made_again(book,
     assert not tree2xl.verify(RELEASED, CASE.model, seal=seal).ok
     with pytest.raises(tree2xl.InputError, match="32 letters and digits"):
         tree2xl.verify(book, CASE.model, seal="abc")
+
+
+def test_the_printed_seal_vouches_for_classes_in_another_order(book):
+    seal = tree2xl.convert(CASE.model, book, classes=[1, 0], explain=False).seal
+    assert "give --classes or --seal" in str(tree2xl.verify(book, CASE.model))
+    assert tree2xl.verify(book, CASE.model, seal=seal).verified
+    assert tree2xl.verify(book, CASE.model, classes=[1, 0]).verified
+
+
+def test_a_saved_class_on_what_if_must_be_its_formulas(book):
+    tree2xl.convert(CASE.model, book, X=CASE.rows, classes=["decline", "approve"], explain=False)
+    part = Unzipped(book).sheets["What-if"]
+    rewrite(book, part, lambda xml: re.sub("<v>(decline|approve)</v>", "<v>refer</v>", xml, count=1))
+    assert places_named(tree2xl.verify(book, CASE.model)) == [("What-if", "B11")]
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_a_readers_own_notes_totals_and_links_pass(is_released, returned):
+    def annotate(book):
+        book["What-if"]["A7"], book["What-if"]["A15"], book["Check"]["Z1"] = "Mine", "Mine", "Native speaker's notes"
+        book["Data"]["A200"], book["Score"]["B200"] = "=AVERAGE(A2:A9)", "=AVERAGE(B2:B9)"
+        book.create_sheet("Tree notes")["A1"] = "=[1]Elsewhere!A1"
+
+    edit(shutil.copy(RELEASED, returned) if is_released else returned, annotate)
+    assert tree2xl.verify(returned, CASE.model).verified
 
 
 def test_a_sealed_workbook_cannot_pass_for_format_1(returned):
@@ -372,13 +439,27 @@ def test_a_format_that_masks_a_result_fails(change, place, returned):
 
 @pytest.mark.parametrize(
     "code",
-    ["General", "0%", "#,##0.00", "0.00E+00", "@", '"$"#,##0.00_);[Red]("$"#,##0.00)', '#,##0.00 "€"', "+0.0;-0.0;0"],
+    [
+        "General",
+        "0%",
+        "#,##0.00",
+        "0.00E+00",
+        "@",
+        '"$"#,##0.00_);[Red]("$"#,##0.00)',
+        '#,##0.00 "€"',
+        "+0.0;-0.0;0",
+        '0.00" m2"',
+        "[$€-407]0.00",
+    ],
 )
 def test_plain_formats_mask_nothing(code):
     assert not masks_value(code)
 
 
-@pytest.mark.parametrize("code", [";;;", "0.0;0.0", '[>0.5]"0.1";0.0', "0,,", "yyyy", '"1"0.0', "-0.0", '0;-0;0;"ok"'])
+@pytest.mark.parametrize(
+    "code",
+    [";;;", "0.0;0.0", '[>0.5]"0.1";0.0', "0,,", "yyyy", '"1"0.0', "-0.0", "[$1]#", "0.0;[$-409]0.0", '0;-0;0;"ok"'],
+)
 def test_formats_that_mask(code):
     assert masks_value(code)
 

@@ -89,6 +89,7 @@ def test_raw_columns_in_and_the_pipelines_prediction_out(preprocessor, model, bo
     typed.loc[:9, "place"], typed.loc[5:14, "grade"] = "never seen", 35
     live = Live(book)
     live.paste(typed)
+    live.allow_new_labels()
     np.testing.assert_allclose(
         live.column("Score", "Prediction", len(typed)), pipeline.predict(typed), rtol=1e-5, atol=1e-6
     )

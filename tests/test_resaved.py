@@ -58,7 +58,7 @@ def any_model(seed):
     return model.fit(X, y), X[:rows], y[:rows], draw.choice(["sheets", "compact"])
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, SEEDS))])
 def test_saved_again_by_another_program(seed, libreoffice, tmp_path):
     model, X, y, layout = any_model(seed)
     seal = tree2xl.convert(

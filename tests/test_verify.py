@@ -101,8 +101,8 @@ def test_tampering_with_the_first_of_a_shared_formula(returned):
     [
         (lambda book: book.remove(book["Tree 1"]), "Tree 1 is missing"),
         (lambda book: setattr(book.calculation, "calcMode", "manual"), "manual"),
-        (lambda book: setattr(cell_under(book["Check"], "Native prediction", 3), "value", 0.5), "Check!E3"),
-        (lambda book: setattr(cell_under(book["Check"], "Tolerance", 3), "value", 0.5), "Check!D3"),
+        (lambda book: setattr(cell_under(book["Originals"], "Native prediction", 3), "value", 0.5), "Originals!E3"),
+        (lambda book: setattr(cell_under(book["Originals"], "Tolerance", 3), "value", 0.5), "Originals!B3"),
     ],
 )
 def test_other_damage(change, message, returned):

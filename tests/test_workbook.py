@@ -26,7 +26,7 @@ from tree2xl.xlsx.reading import EVERY_ROW, open_book
 EXCEL_2010_FUNCTIONS = (
     "ABS AND AVERAGEIF COUNT COUNTA COUNTIF COUNTIFS EXACT EXP FIND FIXED IF IFERROR INDEX INT ISERROR ISNUMBER ISTEXT "
     "LARGE LEFT LEN LN LOG10 LOOKUP MATCH MAX MID MIN N NA OR ROUND ROW SMALL SQRT SUM SUMIFS SUMPRODUCT SUMXMY2 TRUNC "
-    "VLOOKUP"
+    "COLUMN ISREF TRIM VLOOKUP"
 )
 AWKWARD = [
     "=1+1",
@@ -133,10 +133,9 @@ def test_spare_rows_stay_blank_until_used_and_text_is_an_error(made, engine):
     assert [probability[2], probability[61]] == pytest.approx(model.predict_proba(blank)[:, 1])
     assert not probability[60] and not probability[62]
     assert live.column("Check", "Status", 4) == ["error", "error", "changed", "ok"]
-    assert live.beside("Summary", "Live check").startswith(
-        "OK: 57 records match the library's own predictions. 1 changed since. 1 new. 2 cannot"
-    )
-    assert "below row 161" in live.beside("Summary", "Live check", down=1)
+    assert live.beside("Summary", "Live check").startswith("FAILED: records that cannot be scored: 2.")
+    live.paste(X[:2])
+    assert "below row 161" in live.beside("Summary", "Live check")
 
 
 def test_what_a_reviewer_reads_is_what_calculates(made):

@@ -73,7 +73,12 @@ def _add_convert(parser: argparse.ArgumentParser) -> None:
         choices=("auto", "sheets", "compact"),
         help="a calculating sheet per tree, or one for all (default: auto)",
     )
-    add("--spare-rows", type=int, metavar="N", help="empty rows, ready to paste into (default: 100)")
+    add(
+        "--spare-rows",
+        type=int,
+        metavar="N",
+        help="empty rows, ready to paste into (default: 100, or more in a template)",
+    )
     add("--no-explain", dest="explain", action="store_false", help="leave out explanations and their heavy workings")
     add("--no-verify", dest="verify", action="store_false", help="do not recalculate and check the workbook")
     add("--pdp", metavar="A,B,...", help="the features for PDP and ICE (default: the strongest)")

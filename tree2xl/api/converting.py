@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,31 +12,34 @@ import numpy as np
 from tree2xl import arguments
 from tree2xl.api.describing import new_report, summary_facts
 from tree2xl.api.explaining import explainer_for
-from tree2xl.api.loading import ask_oracle, load
+from tree2xl.api.loading import Loaded, ask_oracle, load
+from tree2xl.api.made_up import made_up_tests
 from tree2xl.checking.audit import audit
 from tree2xl.checking.causes import likely_cause
 from tree2xl.checking.probes import too_close
 from tree2xl.checking.recalculation import Audited, Trial, compare_with_oracle, recalculate, too_close_note
-from tree2xl.checking.report import Report
+from tree2xl.checking.report import Problem, Report
 from tree2xl.checking.settings import read_settings
 from tree2xl.errors import InputError, MismatchError
 from tree2xl.explain.explainer import Explainer
 from tree2xl.files import written_atomically, written_to_stream
+from tree2xl.ir.forest import Forest
 from tree2xl.options import split_options
+from tree2xl.readers.inputs import given_categories
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import open_model
+from tree2xl.readers.unused_labels import records_with_any_label, unused_label_inputs, with_any_label
 from tree2xl.records.expected import Answers
+from tree2xl.workbook.comparison import FAILED
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.registry import Registry
 from tree2xl.workbook.shape import shape_for
 from tree2xl.workbook.sheets.summary import Story
-from tree2xl.workbook.sizing import LAYOUTS, choose_layout
+from tree2xl.workbook.sizing import LAYOUTS, SPARE_ROWS, choose_layout, template_rows
 from tree2xl.workbook.snapshots import Choices
 from tree2xl.workbook.writing import Origin, write
-from tree2xl.workbook_format.names import SCORE, WHAT_IF
+from tree2xl.workbook_format.names import SCORE, SUMMARY, TEST_RECORDS, WHAT_IF
 from tree2xl.xlsx.reading import open_book
-
-SPARE_ROWS = 100
 
 FilePath = str | PathLike[str]
 
@@ -50,7 +54,7 @@ def convert(
     explain: bool = True,
     verify: bool = True,
     layout: str = "auto",
-    spare_rows: int = SPARE_ROWS,
+    spare_rows: int | None = None,
     pdp: str | Sequence[str] | None = None,
     pairs: Sequence[str | Sequence[str]] | None = None,
     plane: str | Sequence[str] | None = None,
@@ -71,15 +75,18 @@ def convert(
     model_options, record_options = split_options(options)
     explain, verify = arguments.switch("explain", explain, True), arguments.switch("verify", verify, True)
     layout = arguments.one_of("layout", layout, ("auto", *LAYOUTS), "auto")
-    spare_rows = arguments.whole_number("spare_rows", spare_rows, 0, SPARE_ROWS)
+    spare_rows = arguments.whole_number("spare_rows", spare_rows, least=0)
     target = _destination(path, model, [X, expected, model_options.categories, model_options.feature_names])
     source = open_model(model, trust_pickle)
     loaded = load(source, X, y, expected, model_options, record_options)
-    ensemble, records = loaded.model.ensemble, loaded.records
-    if not spare_rows and not len(records):
+    if spare_rows is None:
+        spare_rows = SPARE_ROWS if len(loaded.records) else template_rows(loaded.model.ensemble, layout, explain)
+    if not spare_rows and not len(loaded.records):
         raise InputError("A workbook without records needs at least one spare row. Give --spare-rows 1 or more.")
-    chosen, layout_note = choose_layout(ensemble, layout, len(records), spare_rows, explain)
+    chosen, layout_note = choose_layout(loaded.model.ensemble, layout, len(loaded.records), spare_rows, explain)
     answers, oracle, unchecked = ask_oracle(loaded)
+    loaded = _without_unused_labels(loaded)
+    ensemble, records = loaded.model.ensemble, loaded.records
     explainer, no_target = explainer_for(loaded, sample, seed)
     shape = shape_for(explainer, records, answers or Answers(), spare_rows, explain)
     notes = [*loaded.notes, *filter(None, [layout_note])]
@@ -99,18 +106,33 @@ def convert(
         raise _mismatch(report, target)
 
     places, choices = Places(ensemble, shape, chosen), _choices(explainer, pdp, pairs, plane, plane_tree)
-    registry = Registry(places, explainer, records, answers or Answers(), choices, no_target)
+    tests = made_up_tests(loaded.model, explainer)
+    registry = Registry(places, explainer, records, answers or Answers(), tests, choices, no_target)
     story = Story(summary_facts(source, loaded.model, report), report.lacking, report.assumptions, list(report.notes))
     origin = Origin(loaded.model_names, loaded.model.is_dump, _storable(loaded.model))
     with written_atomically(target) if isinstance(target, Path) else written_to_stream(target) as draft:
         report.seal = write(draft, places, registry, story, origin)
         if verify:
             _check(draft, trial, report)
+            if report.ok and FAILED in tests.statuses:
+                report.add([Problem(f"The made-up records on {TEST_RECORDS} do not match {oracle}.", TEST_RECORDS)])
         if not report.ok:
             raise _mismatch(report, target)
         report.megabytes = draft.stat().st_size / 1e6
     report.written = True
     return report
+
+
+def _without_unused_labels(loaded: Loaded) -> Loaded:
+    ensemble, options = loaded.model.ensemble, loaded.model.options
+    unused = unused_label_inputs(ensemble)
+    if not unused:
+        return loaded
+    names = {loaded.model_names[index] for index in unused}
+    categories = {name: labels for name, labels in given_categories(options).items() if name not in names}
+    model = replace(with_any_label(loaded.model, unused), options=replace(options, categories=categories or None))
+    records = records_with_any_label(loaded.records, ensemble, unused)
+    return replace(loaded, model=model, forest=Forest(model.ensemble), records=records)
 
 
 def _check(path: Path, trial: Trial, report: Report) -> None:
@@ -122,7 +144,9 @@ def _check(path: Path, trial: Trial, report: Report) -> None:
         proof = audit(book, settings, trial.model.ensemble, report.seal, report)
         if report.ok and settings.manifest:
             audited = Audited(path, book, settings.manifest, proof)
-            recalculate(audited, trial, report, "embedded", thorough=False, cached_on=[SCORE, WHAT_IF])
+            recalculate(
+                audited, trial, report, "embedded", thorough=False, cached_on=[SCORE, WHAT_IF, TEST_RECORDS, SUMMARY]
+            )
 
 
 def _destination(path: Any, model: Any, others: list[Any]) -> Path | BinaryIO:

@@ -146,7 +146,7 @@ def _why_refused(ensemble: Ensemble, records: Records, row: int, index: int) -> 
     if math.isnan(value):
         return "the value is missing, which this model does not take. Fill it in, or put an imputer before the model."
     if source.categories:
-        label = records.unknown.get((row, index), plain(value))
+        label = records.spelled.get((row, index), plain(value))
         return (
             f"{quoted(label)} is not a category that the model knows, "
             f"and its library refuses those.{did_you_mean(label, known_texts(source))} Correct it, or drop the record."

@@ -13,6 +13,7 @@ from tree2xl.api.describing import new_report
 from tree2xl.arrays import Floats, Ints
 from tree2xl.checking import returned
 from tree2xl.checking.audit import audit, audit_seal, own_sheets
+from tree2xl.checking.data_sheet import DataSheet
 from tree2xl.checking.engines import ENGINES
 from tree2xl.checking.probes import too_close
 from tree2xl.checking.recalculation import Audited, Trial, compare_with_oracle, recalculate, too_close_note
@@ -27,7 +28,7 @@ from tree2xl.options import split_options
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import open_model
 from tree2xl.records.expected import Answers, read_expected
-from tree2xl.workbook_format.names import CHECK, DATA, SETTINGS
+from tree2xl.workbook_format.names import DATA, SETTINGS
 from tree2xl.xlsx.reading import SavedBook, open_book
 
 
@@ -77,11 +78,13 @@ def verify(
         if not found.ensemble.columns.are_named:
             report.assumptions.append("The model has no feature names, so Data's are taken on trust, in their order.")
         proof = audit(book, settings, found.ensemble, seal, report)
-        report.add(returned.renaming_problems(found, manifest, stored))
+        if seal is None:  # The printed seal vouches for the options on Settings.
+            report.add(returned.renaming_problems(found, manifest, stored))
+        data = DataSheet(book, found.ensemble, manifest, proof.rows or manifest.rows)
         if report.ok and manifest.check:
-            report.add(altered_answers(book[CHECK], manifest.check, manifest.records, forest))
+            report.add(altered_answers(book, manifest, data, forest))
 
-        raw, places = _sound_records(book, forest, proof.rows or manifest.rows, manifest.data_columns, report)
+        raw, places = _sound_records(data, forest, report)
         answers = None
         if expected is not None:
             answers, report.oracle = _expected_for(
@@ -94,8 +97,10 @@ def verify(
         compare_with_oracle(trial, report)
         # Once the audit has found cells out of place, what stands at the usual addresses means little.
         if is_in_place:
-            sheets = [name for name in own_sheets(book, settings, len(found.ensemble.trees)) if name != DATA]
-            recalculate(Audited(path, book, manifest, proof), trial, report, engine, thorough, sheets)
+            ours = own_sheets(book, settings, len(found.ensemble.trees))
+            foreign = [name for name, part in book.parts.items() if name not in ours and "worksheets/" in part]
+            audited = Audited(path, book, manifest, proof, foreign)
+            recalculate(audited, trial, report, engine, thorough, [name for name in ours if name != DATA])
     return report
 
 
@@ -108,15 +113,15 @@ def _without_the_model(
     return report
 
 
-def _sound_records(book: SavedBook, forest: Forest, rows: int, columns: int, report: Report) -> tuple[Floats, Ints]:
+def _sound_records(data: DataSheet, forest: Forest, report: Report) -> tuple[Floats, Ints]:
     """The records on Data that can be compared, and their places. The report is told of the others."""
-    raw, in_use, beyond = returned.read_records(book, forest.ensemble, rows, columns)
+    raw, in_use, beyond = data.raw, data.in_use, data.beyond
     report.records = int(in_use.sum())
     is_bad = in_use & forest.refused(raw).any(axis=1)
-    if len(bad := np.flatnonzero(is_bad) + 1):
+    if len(bad := np.flatnonzero(is_bad) + 2):
         report.notes.append(
-            f"{counted(len(bad), 'record')} left unchecked, for a value that the model does not take or a formula "
-            f"saved without one: {', '.join(map(str, bad[:10]))}."
+            f"{counted(len(bad), 'record')} left unchecked, for a value or label that the workbook does not score, "
+            f"or a formula saved without one. On Data, see row {', '.join(map(str, bad[:10]))}."
         )
     places = np.flatnonzero(in_use & ~is_bad)
     # Saving rounds a record and a threshold that equals it alike, while the library's threshold stays as it was.

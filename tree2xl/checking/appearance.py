@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
+from itertools import islice
 
 from openpyxl.worksheet.cell_range import CellRange, MultiCellRange
 
@@ -13,8 +14,12 @@ from tree2xl.workbook_format.names import DATA
 from tree2xl.xlsx.reading import SavedBook
 from tree2xl.xlsx.saved_sheet import SavedSheet
 
+_MASKS_ON_A_SHEET = 5
 _ON = ("1", "true")
 _DECORATION = re.compile(r"\[[^\]]*\]|[_*].")
+_CURRENCY = re.compile(r"\[\$([^\]-]*)[^\]]*\]")
+_COLOUR = re.compile(r"\[(?:red|magenta|colou?r\d+)\]", re.IGNORECASE)
+_DATE = re.compile(r"(?:\[\$-\w+\])?[dmyhs][dmyhs\\/:., -]*(?:AM/PM)?(?:;@)?", re.IGNORECASE)
 _LITERAL = re.compile(r'"([^"]*)"|\\(.)')
 _SECTION = re.compile(r'((?:"[^"]*"|\\.|[^;])*);')
 
@@ -42,7 +47,7 @@ def masks_value(number_format: str) -> bool:
     sections = _SECTION.findall(f"{number_format};")
     has_condition = bool(re.search(r"\[[<>=]", number_format))
     for place, text in enumerate(sections):
-        bare = _DECORATION.sub("", text)
+        bare = _DECORATION.sub("", _CURRENCY.sub(r'"\1"', text))
         literal = "".join(one or other for one, other in _LITERAL.findall(bare))
         code = _LITERAL.sub("", bare).lower().replace("general", "0")
         if place == 3 or "@" in code:
@@ -51,8 +56,10 @@ def masks_value(number_format: str) -> bool:
             continue
         is_dash_for_zero = place == 2 and not has_condition and (literal + code).strip(" ?$€£") == "-"
         shows_digits = bool(re.search("[0#?]", code)) or is_dash_for_zero
-        adds_digits = bool(re.search("[0-9]", literal) or re.search("[1-9]", code))
-        loses_sign = place == 1 and not has_condition and not re.search(r"[-(]|\[", text)
+        adds_digits = bool(re.search("(?<![A-Za-z])[0-9]", literal) or re.search("[1-9]", code))
+        loses_sign = (
+            place == 1 and not has_condition and not re.search("[-(]", literal + code) and not _COLOUR.search(text)
+        )
         adds_sign = place == 0 and re.search(r"(?<!e)-", literal + code)
         is_scaled_or_a_date = re.search(r",(?![0#?])|[dmyhs]", code)
         if not shows_digits or adds_digits or loses_sign or adds_sign or is_scaled_or_a_date:
@@ -60,19 +67,26 @@ def masks_value(number_format: str) -> bool:
     return False
 
 
-def masked_results(book: SavedBook, results: Mapping[str, list[Area]]) -> Iterator[Problem]:
-    """`results` has, by sheet, the cells that people read."""
+def masked_cells(
+    book: SavedBook, ours: Mapping[str, list[Area]], results: Mapping[str, list[Area]]
+) -> Iterator[Problem]:
+    """`ours` has, by sheet, the cells that people must be able to read as they are, the `results` among them.
+
+    A spreadsheet itself gives a date's format to the formulas that read it, so only a result may not have one.
+    """
     by_style, by_rule = book.number_formats
-    for name, areas in results.items():
+    masking = {style for style, code in enumerate(by_style) if masks_value(code)}
+    for name, areas in ours.items():
         sheet = book[name]
-        for area in areas:
-            changes = sheet[area.column].style_changes
-            for (row, style), (end, _) in zip(changes, [*changes[1:], (area.row + area.height, "")]):
-                code = by_style[int(style or 0)] if int(style or 0) < len(by_style) else "General"
-                if max(row, area.row) < min(end, area.row + area.height) and masks_value(code):
-                    fault = f"has the number format {code}, which masks its value. Give it a plain one."
-                    yield Problem.at(Area(name, max(row, area.row), area.column), fault)
-                    break
+        masked = (
+            (area, style)
+            for area, style in (book.cells_styled(name, masking) if masking else ())
+            if _is_among(area, results.get(name, []) if _DATE.fullmatch(by_style[style]) else areas)
+        )
+        for area, style in islice(masked, _MASKS_ON_A_SHEET):
+            yield Problem.at(
+                area, f"has the number format {by_style[style]}, which masks its value. Give it a plain one."
+            )
         for rules in sheet.outline.iterfind("{*}conditionalFormatting"):
             codes = [by_rule[number] for rule in rules if (number := int(rule.get("dxfId", -1))) in range(len(by_rule))]
             if any(code and masks_value(code) for code in codes) and (
@@ -82,6 +96,18 @@ def masked_results(book: SavedBook, results: Mapping[str, list[Area]]) -> Iterat
         for merged in sheet.outline.iterfind("{*}mergeCells/*"):
             if cell := _first_among(merged.get("ref", ""), areas):
                 yield Problem.at(cell, f"is merged with other cells ({merged.get('ref')}), which hides a result.")
+
+
+def _is_among(cell: Area, areas: list[Area]) -> bool:
+    return any(0 <= cell.row - area.row < area.height and 0 <= cell.column - area.column < area.width for area in areas)
+
+
+def masked_inputs(book: SavedBook) -> Iterator[str]:
+    """A date is a fair way to show a number on Data, so these are for the reader to judge."""
+    codes = book.number_formats[0]
+    masking = {style for style, code in enumerate(codes) if masks_value(code)}
+    for cell, style in islice(book.cells_styled(DATA, masking), 1) if masking else ():
+        yield f"{DATA}!{cell.local} has the number format {codes[style]}, which does not show the value that is scored."
 
 
 def _first_among(addresses: str, areas: list[Area]) -> Area | None:

@@ -1,5 +1,6 @@
 """All that can be told of a saved workbook without calculating it: the proof, the seal, and how it is shown."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from tree2xl.checking import appearance, format_1
@@ -13,6 +14,7 @@ from tree2xl.workbook_format import names
 from tree2xl.workbook_format.manifest import Manifest
 from tree2xl.workbook_format.seal import whole_seal
 from tree2xl.xlsx.reading import SavedBook
+from tree2xl.xlsx.saved_sheet import SavedColumn
 
 
 def own_sheets(book: SavedBook, settings: Settings, trees: int) -> list[str]:
@@ -59,7 +61,9 @@ def audit(book: SavedBook, settings: Settings, ensemble: Ensemble, wanted_seal: 
     elif proof.rows:
         report.add(_unsound_hints(book, manifest, ensemble))
         report.add(_typed_over(book, manifest, proof.rows))
-        report.add(appearance.masked_results(book, _results(manifest, proof)))
+        results = _results(manifest, proof)
+        report.add(appearance.masked_cells(book, _for_reading(book, settings, results), results))
+        report.notes += appearance.masked_inputs(book)
     return proof
 
 
@@ -73,13 +77,18 @@ def _unsound_hints(book: SavedBook, manifest: Manifest, ensemble: Ensemble) -> I
         "What-if's curve": not (places.curve and places.varied)
         and any(sheet[places.trees.column + 2].runs_within(below, places.trees.row - 1)),
         "the choice of output on What-if": not places.output and ensemble.margin_count > 1,
-        "the library's answers on Check": not manifest.check
-        and any(row > 1 for column in book[names.CHECK].columns.values() for row in column.constants)
-        and len([column for column in book[names.CHECK].columns.values() if column.runs]) > 2,
+        "the library's answers": not manifest.check
+        and any(column.constants.get(2) is not None for column in _first_answers(book)),
     }
     for what, is_left_out in left_out.items():
         if is_left_out:
             yield Problem(f"{names.SETTINGS} leaves out {what}, which the workbook has.", names.SETTINGS)
+
+
+def _first_answers(book: SavedBook) -> list[SavedColumn]:
+    """The columns that hold the library's answers, or begin those, in a workbook that has any."""
+    on_check = list(book[names.CHECK].columns.values())
+    return [book[names.ORIGINALS][1]] if names.ORIGINALS in book.parts else on_check
 
 
 def _typed_over(book: SavedBook, manifest: Manifest, rows: int) -> Iterator[Problem]:
@@ -92,11 +101,26 @@ def _typed_over(book: SavedBook, manifest: Manifest, rows: int) -> Iterator[Prob
                 yield Problem.at(Area(names.CHECK, row, column.number), "is not the formula of the rest of its column.")
 
 
+def _for_reading(book: SavedBook, settings: Settings, results: dict[str, list[Area]]) -> dict[str, list[Area]]:
+    """The results, and every sealed cell."""
+    areas = defaultdict(list, {sheet: list(each) for sheet, each in results.items()})
+    for seal in settings.seals or ():
+        if seal.sheet in book.parts:
+            areas[seal.sheet] += [Area(seal.sheet, block.row, block.column, block.height) for block in seal.blocks]
+    return areas
+
+
 def _results(manifest: Manifest, proof: Proof) -> dict[str, list[Area]]:
+    """With their titles."""
     what_if = manifest.what_if
     return {
         names.SUMMARY: [manifest.status],
-        names.SCORE: [Area(names.SCORE, 2, column, proof.rows) for column in sorted(proof.on_score)],
+        names.SCORE: [Area(names.SCORE, 1, column, proof.rows + 1) for column in sorted(proof.on_score)],
         names.CHECK: [Area(names.CHECK, 2, 2, proof.rows)],
-        names.WHAT_IF: [*(what_if.results.column_at(right) for right in (1, 2, 3)), what_if.features.column_at(4)],
+        names.WHAT_IF: [
+            what_if.results._replace(width=4),
+            what_if.features.column_at(0),
+            what_if.features.column_at(4),
+            *([what_if.curve.column_at(2)] if what_if.curve else []),
+        ],
     }

@@ -14,12 +14,14 @@ from tree2xl.expression.addresses import Area
 from tree2xl.expression.evaluation import Values
 from tree2xl.expression.links import ClassLabel
 from tree2xl.ir.forest import Forest, Scores
-from tree2xl.workbook_format.names import FIT, SCORE, SHAP_WORKINGS, WHAT_IF, WHAT_IF_WORKINGS
+from tree2xl.workbook_format.names import FIT, SCORE, SHAP_WORKINGS, TEST_RECORDS, WHAT_IF, WHAT_IF_WORKINGS
 from tree2xl.xlsx.reading import EVERY_ROW, SavedBook
 from tree2xl.xlsx.values import CellError, Value
 
-_WHAT_IF_SHEETS = (WHAT_IF, WHAT_IF_WORKINGS, SHAP_WORKINGS)
+_NEVER_SAMPLED = (WHAT_IF, WHAT_IF_WORKINGS, SHAP_WORKINGS, TEST_RECORDS)
 _ROUNDING = 1e-9
+_FIRST_SENTENCE_ON_WHAT_IF = 6
+"""To the left of this column stand results and values, whose labels must be exact."""
 
 
 def stale_values(
@@ -36,22 +38,27 @@ def stale_values(
     rows = set((places + 2).tolist())
     # Even Fit's columns for each record draw on totals.
     for name in (name for name in sheets if totals or name != FIT):
-        is_what_if, first = name in _WHAT_IF_SHEETS, record_columns.get(name, np.inf)
-        if not (totals or is_what_if or name in record_columns):
+        is_whole, first = name in _NEVER_SAMPLED, record_columns.get(name, np.inf)
+        if not (totals or is_whole or name in record_columns):
             continue
         saved: dict[int, dict[int, Value]] = defaultdict(dict)
-        for number, column in book.read(name, EVERY_ROW if totals or is_what_if else rows).columns.items():
+        for number, column in book.read(name, EVERY_ROW if totals or is_whole else rows).columns.items():
             # Engines may round a half either way, and a key to rank by is then out by 1.
             rounded = {row for run in column.runs if "ROUND(" in run.text for row in range(run.first, run.last + 1)}
             for row, value in column.results.items():
-                is_asked_for = row in rows if number >= first else totals or is_what_if
+                is_asked_for = row in rows if number >= first else totals or is_whole
                 if is_asked_for and value is not None and not (name == SHAP_WORKINGS and row in rounded):
                     saved[row][number] = value
         for row, cells in sorted(saved.items()):
             (live,) = engine.read(name, row, min(cells), 1, max(cells) - min(cells) + 1)
             now = dict(enumerate(live, min(cells)))
-            # Sentences on What-if hold numbers, which each spreadsheet and language spells in its own way.
-            stale = [each for each in sorted(cells) if not is_same(cells[each], now[each], margin_size, is_what_if)]
+            # Sentences hold numbers, which each spreadsheet and language spells in its own way.
+            first_sentence = {WHAT_IF: _FIRST_SENTENCE_ON_WHAT_IF, SHAP_WORKINGS: 1}.get(name, np.inf)
+            stale = [
+                each
+                for each in sorted(cells)
+                if not is_same(cells[each], now[each], margin_size, each >= first_sentence)
+            ]
             if stale:
                 yield _stale(Area(name, row, stale[0]), cells[stale[0]], now[stale[0]])
                 break

@@ -1,5 +1,6 @@
 """Format 1 has no manifest and no seal. Its headers never change, so they show where things stand."""
 
+import itertools
 import json
 from typing import Any
 
@@ -9,6 +10,7 @@ from tree2xl.workbook_format import names
 from tree2xl.workbook_format.manifest import Manifest
 from tree2xl.workbook_format.names import CHECK, SETTINGS, WHAT_IF
 from tree2xl.xlsx.reading import SavedBook
+from tree2xl.xlsx.saved_sheet import SavedColumn
 
 NOT_AUDITED = (
     "This workbook is in format 1, which has no seal. Its rules, labels, notes and snapshots, and the formulas of "
@@ -35,6 +37,7 @@ def manifest_of(book: SavedBook, entries: dict[str, str], rows: dict[str, int]) 
             "status": [names.SUMMARY, 4, 2, 1, 1],
             "what_if": what_if,
             "check": check,
+            "any_label": [],
             "record_columns": _record_columns(book),
         }
     )
@@ -62,15 +65,16 @@ def _what_if(book: SavedBook, inputs: int) -> dict[str, Any]:
     def area(row: int, column: int, height: int = 1) -> list[Any]:
         return [WHAT_IF, row, column, height, 1]
 
-    results = next(count for count in range(2, 2010) if text(_FIRST_RESULT + count, 1) is None or count == 2009)
+    beside_titles = book[WHAT_IF][2] if WHAT_IF in book.parts else SavedColumn(2)
+    results = next(count for count in itertools.count(2) if beside_titles.formula(_FIRST_RESULT + count) is None)
     features = max(_FIRST_RESULT + results, 14) + 2
     curve = features + inputs + 4
     has_curve = text(curve - 1, 2) == "Point"
-    trees = sum(name.startswith("Tree ") for name in book.parts)
+    trees = next(count for count in itertools.count() if names.tree_sheet(count) not in book.parts)
     return {
         "record": area(5, 2),
         "varied": area(6, 2) if has_curve else None,
-        "output": area(7, 2) if text(7, 1) else None,
+        "output": area(7, 2) if text(7, 1) in ("Class to explain", "Output to explain") else None,
         "results": area(_FIRST_RESULT, 1, results),
         "features": area(features, 1, inputs),
         "contributions": {"SHAP value": "shap", "Path contribution": "path"}.get(text(features - 1, 5), ""),
@@ -83,19 +87,19 @@ def _check(book: SavedBook) -> dict[str, Any] | None:
     if "Tolerance" not in _headers(book, CHECK):
         return None
     headers = {number: str(column.constants.get(1)) for number, column in sorted(book[CHECK].columns.items())}
-    native = [number for number, header in headers.items() if header.startswith("Native ")]
+    first_input = min(number for number, header in headers.items() if header.startswith("As supplied"))
+    native = [number for number, header in headers.items() if number < first_input and header.startswith("Native ")]
     has_label = headers.get(6, "").startswith("Live ") and (
         len(native) > 1 or headers[5] == "Native class" or _is_text_or_class(book)
     )
     numbers = native[1:] if has_label else native
     compared = "classes" if not numbers else "margins" if headers[numbers[0]].startswith("Native margin") else "outputs"
-    first_input = next(number for number, header in headers.items() if header.startswith("As supplied"))
     return {
         "compared": compared,
         "tolerance": 4,
         "label": 5 if has_label else None,
         "numbers": numbers,
-        "first_input": first_input,
+        "supplied": first_input,
     }
 
 

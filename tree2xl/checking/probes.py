@@ -100,7 +100,7 @@ class Prober:
             if isinstance(node, Split) and (places is None or place in places):
                 yield from self._at_split(node, path)
 
-    def _sound(self, probes: list[Floats]) -> Floats:
+    def sound(self, probes: list[Floats]) -> Floats:
         raw = np.array(probes).reshape(-1, self._ordinary.shape[1])
         raw = raw[~self.forest.refused(raw).any(axis=1)]
         # Scaling can take a value past what the library holds.
@@ -119,13 +119,13 @@ class Prober:
             probes += self._probes_of(
                 number, set((nodes[forest.tree[nodes] == number] - forest.roots[number]).tolist())
             )
-        return self._sound(probes)[:count]
+        return self.sound(probes)[:count]
 
     def all(self) -> Floats:
         """Probes at every split, less those that add no new leaf and lie on no threshold."""
         batches = [self.some(2)]
         for number in range(len(self.forest.roots)):
-            batches.append(self._sound(list(self._probes_of(number, None))))
+            batches.append(self.sound(list(self._probes_of(number, None))))
         raw = np.concatenate(batches)
         return raw[np.sort(np.unique(np.nan_to_num(raw, nan=np.inf), axis=0, return_index=True)[1])]
 

@@ -27,11 +27,12 @@ from tree2xl.progress import progress
 from tree2xl.readers.model import Model
 from tree2xl.records.expected import Answers
 from tree2xl.workbook_format.manifest import Manifest
-from tree2xl.workbook_format.names import DATA, WHAT_IF
+from tree2xl.workbook_format.names import ALLOWED, DATA, WHAT_IF
 from tree2xl.xlsx.reading import EVERY_ROW, SavedBook, open_book
 from tree2xl.xlsx.values import CellError
 
 MADE_UP_RECORDS = 200
+_ENOUGH_FOR_ONE_BATCH = 50
 _LISTED_DIFFERENCES = 5
 
 
@@ -80,6 +81,8 @@ class Audited:
     book: SavedBook
     manifest: Manifest
     proof: Proof
+    foreign: Sequence[str] = ()
+    """The sheets that a reader has added."""
 
 
 def recalculate(
@@ -91,9 +94,11 @@ def recalculate(
     rows = rows_to_recalculate(proof, 2 + (curve.height if curve else 0), trial.places)
     is_whole = len(rows) == proof.rows
     with tempfile.TemporaryDirectory(prefix="tree2xl-") as folder:
-        loaded = audited.path if is_whole else Path(folder) / "sample.xlsx"
-        if not is_whole:
-            write_sample(audited.book, loaded, manifest.record_columns, (rows + 2).tolist())
+        loaded = audited.path
+        if audited.foreign or not is_whole:
+            loaded = Path(folder) / "sample.xlsx"
+            cuts = {} if is_whole else manifest.record_columns
+            write_sample(audited.book, loaded, cuts, (rows + 2).tolist(), audited.foreign)
         witness = Witness(ENGINES[engine_name](loaded, Path(folder)), forest.ensemble, proof, manifest.data_columns)
         _hold_inputs_still(audited, witness.engine)
         witness.engine.calculate()
@@ -163,9 +168,13 @@ def _check_made_up(
 ) -> list[Ints]:
     """Type made-up records over the engine's copy of Data, a batch at a time. Returns the leaves that they reach."""
     forest, model = trial.explainer.forest, trial.model
-    probes = _prober(trial).all() if thorough else _prober(trial).some(min(MADE_UP_RECORDS, 2 * len(rows)))
+    # Each batch recalculates every row.
+    count = min(MADE_UP_RECORDS, len(rows) if len(rows) >= _ENOUGH_FOR_ONE_BATCH else 2 * len(rows))
+    probes = _prober(trial).all() if thorough else _prober(trial).some(count)
     if not len(probes):
         return []
+    if new_labels := audited.manifest.new_labels:
+        witness.engine.type(*new_labels.switch[:3], [[ALLOWED]])
     what_if = WhatIfTrial(witness.engine, audited.manifest, probes[-1], trial.explainer, audited.proof.missing_word)
     reached = []
     for start in progress(range(0, len(probes), len(rows)), "Recalculating made-up records"):

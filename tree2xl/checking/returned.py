@@ -1,29 +1,23 @@
-"""A workbook that has come back: its model as it was read then, and the records that it holds now."""
+"""A workbook that has come back: its model, as it was read then."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tree2xl import limits
-from tree2xl.arrays import Flags, Floats
 from tree2xl.checking.report import Problem
-from tree2xl.checking.witness import raw_of
 from tree2xl.errors import InputError, listed
 from tree2xl.expression.addresses import Area
 from tree2xl.ir import Ensemble
 from tree2xl.options import ModelOptions
 from tree2xl.readers.model import Model
 from tree2xl.readers.sources import Source, open_model
+from tree2xl.readers.unused_labels import with_any_label
 from tree2xl.readers.xgboost.native import XGBoostNative
 from tree2xl.records.build import rearranged
 from tree2xl.workbook_format.manifest import Manifest
 from tree2xl.workbook_format.names import DATA, SETTINGS
-from tree2xl.xlsx.reading import EVERY_ROW, SavedBook
-from tree2xl.xlsx.values import CellError
 
-_UNCALCULATED = CellError("#N/A")
 _FOR_ANY_MODEL = ("rounds", "missing", "categories", "feature_names", "classes", "offset", "exposure", "float32")
 
 
@@ -107,14 +101,14 @@ def _as_in_workbook(model: Model, manifest: Manifest) -> Model:
         else ensemble.inputs[index].name
         for index, (_, shown) in zip(order, manifest.inputs)
     ]
-    return replace(model, ensemble=rearranged(ensemble, order, names))
+    return with_any_label(replace(model, ensemble=rearranged(ensemble, order, names)), manifest.any_label)
 
 
 def renaming_problems(model: Model, manifest: Manifest, stored: dict[str, Any]) -> Iterator[Problem]:
     """Names on Settings are the workbook's word. They must not give a feature or a class the name of another."""
     labels = model.ensemble.classes.labels if model.ensemble.classes else ()
     if "classes" in stored and set(labels) == set(model.own_classes) and labels != model.own_classes:
-        fault = f"{SETTINGS} gives the model's classes in another order. If that is meant, give --classes."
+        fault = f"{SETTINGS} gives the model's classes in another order. If that is meant, give --classes or --seal."
         yield Problem(fault, SETTINGS)
     is_renamed = "feature_names" in stored and model.own_names
     own_names = model.own_names if is_renamed else [known_as for known_as, _ in manifest.inputs]
@@ -122,20 +116,6 @@ def renaming_problems(model: Model, manifest: Manifest, stored: dict[str, Any]) 
     for place, (_, shown) in enumerate(manifest.inputs):
         if places.get(shown, place) != place:
             fault = (
-                f"is headed {shown!r}, which is the name of another feature. If that is meant, give --feature-names."
+                f"is headed {shown!r}, the name of another feature. If that is meant, give --feature-names or --seal."
             )
             yield Problem.at(Area(DATA, 1, place + 1), fault)
-
-
-def read_records(book: SavedBook, ensemble: Ensemble, rows: int, columns: int) -> tuple[Floats, Flags, int]:
-    """The raw inputs in every row of Data, which rows are in use, and how many more lie below the last scored one."""
-    has_formulas = any(column.runs for column in book[DATA].columns.values())
-    sheet = book.read(DATA, EVERY_ROW) if has_formulas else book[DATA]
-    by_column = []
-    for number in range(1, columns + 1):
-        # Someone's formula that was saved without a value is of no use as a record.
-        results = {row: _UNCALCULATED if value is None else value for row, value in sheet[number].results.items()}
-        by_column.append(list(map((sheet[number].constants | results).get, range(2, rows + 2))))
-    cells = list(zip(*by_column))
-    beyond = {row for number in range(1, columns + 1) for row in sheet[number].rows_below(rows + 1)}
-    return raw_of(ensemble, cells), np.array([any(value is not None for value in row) for row in cells]), len(beyond)

@@ -18,6 +18,8 @@ TESTS_RECALCULATED = 2_000_000
 """Rows, with those of What-if, times the tests in one row's formulas. Up to this, every row is recalculated."""
 _TESTS_IN_A_CELL = 2
 _FEWEST_ROWS = 16
+_SPARE_ROWS_KEPT = 400
+_EMPTY_SHEET = b'<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><sheetData/></worksheet>'
 _ROW_START = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>')
 
 
@@ -28,6 +30,8 @@ def rows_to_recalculate(proof: Proof, what_if_rows: int, used: Ints, seed: int =
     """
     rows, effort = proof.rows, proof.tests + _TESTS_IN_A_CELL * proof.cells_in_a_row
     affordable = max(_FEWEST_ROWS, TESTS_RECALCULATED // effort - what_if_rows)
+    # Spare rows are of use only for made-up records.
+    affordable = min(affordable, len(used) + _SPARE_ROWS_KEPT)
     if rows <= affordable:
         return np.arange(rows)
     spare = np.setdiff1d(np.arange(rows), used)
@@ -38,8 +42,14 @@ def rows_to_recalculate(proof: Proof, what_if_rows: int, used: Ints, seed: int =
     return np.union1d(ends, pool[: affordable - len(ends)]).astype(int)
 
 
-def write_sample(book: SavedBook, target: Path, first_columns: Mapping[str, int], rows: Collection[int]) -> None:
-    """On each sheet in `first_columns`, cut all rows but the header and `rows` short at that column."""
+def write_sample(
+    book: SavedBook, target: Path, first_columns: Mapping[str, int], rows: Collection[int], foreign: Collection[str]
+) -> None:
+    """On each sheet in `first_columns`, cut all rows but the header and `rows` short at that column.
+
+    The `foreign` sheets are emptied, as an engine may not take what a reader has put there.
+    """
+    emptied = {book.parts[sheet] for sheet in foreign}
     cuts = {
         book.parts[sheet]: letters(column).encode() for sheet, column in first_columns.items() if sheet in book.parts
     }
@@ -47,7 +57,9 @@ def write_sample(book: SavedBook, target: Path, first_columns: Mapping[str, int]
     with zipfile.ZipFile(target, "w") as copy:
         for name in book.archive.namelist():
             with book.archive.open(name) as part, copy.open(name, "w") as written:
-                if name in cuts:
+                if name in emptied:
+                    written.write(_EMPTY_SHEET)
+                elif name in cuts:
                     written.writelines(_cut(row, cuts[name], kept) for row in _rows(part))
                 else:
                     shutil.copyfileobj(part, written, 1 << 20)

@@ -30,6 +30,11 @@ def as_numbers(grid: Grid) -> Floats:
     )
 
 
+def label_in(cell: Label) -> str:
+    """As a formula joins it to text."""
+    return str(cell).upper() if isinstance(cell, bool) else plain(cell)
+
+
 def raw_of(ensemble: Ensemble, rows: Sequence[Sequence[Value]]) -> Floats:
     """Cells of Data as raw inputs. What the formulas would turn into an error becomes REFUSED."""
     raw = np.full((len(rows), len(ensemble.inputs)), np.nan)
@@ -40,7 +45,7 @@ def raw_of(ensemble: Ensemble, rows: Sequence[Sequence[Value]]) -> Floats:
             if cell is None or cell == "":
                 continue
             if codes and isinstance(cell, str | int | float):
-                raw[row, index] = codes.get(str(cell).upper() if isinstance(cell, bool) else plain(cell), UNKNOWN)
+                raw[row, index] = codes.get(label_in(cell), 0 if source.takes_any_label else UNKNOWN)
             else:
                 raw[row, index] = cell if isinstance(cell, int | float) and abs(cell) <= MAGNITUDE else REFUSED
     return raw

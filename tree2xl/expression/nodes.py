@@ -1,10 +1,10 @@
 """The one expression type, and its nodes that a spreadsheet has itself. `operators` adds those of models."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal as OneOf
 
-Symbol = OneOf["+", "-", "*", "/", "^", "&", "=", "<>", "<", "<=", ">", ">="]
+Symbol = OneOf[":", "+", "-", "*", "/", "^", "&", "=", "<>", "<", "<=", ">", ">="]
 Scalar = float | str | bool
 
 
@@ -159,6 +159,14 @@ def parts_of(expr: Expr) -> tuple[Expr, ...]:
     if isinstance(expr, Infix):
         return expr.left, expr.right
     return (expr.operand,) if isinstance(expr, Negative) else ()
+
+
+def leaves_of(expr: Expr) -> Iterator[Expr]:
+    """The references and constants in a formula."""
+    if not isinstance(expr, Call | Infix | Negative):
+        yield expr
+    for part in parts_of(expr):
+        yield from leaves_of(part)
 
 
 def with_leaves(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:

@@ -21,7 +21,9 @@ from tree2xl.expression.nodes import (
 
 OWN_ROW = "\0"
 """Stands for the cell's own row number, so that a column's formula is rendered once."""
-_PRECEDENCE = {"^": 5, "*": 4, "/": 4, "+": 3, "-": 3, "&": 2} | dict.fromkeys(("=", "<>", "<", "<=", ">", ">="), 1)
+_PRECEDENCE = {":": 6, "^": 5, "*": 4, "/": 4, "+": 3, "-": 3, "&": 2} | dict.fromkeys(
+    ("=", "<>", "<", "<=", ">", ">="), 1
+)
 _TIGHTEST = 6
 
 

@@ -7,6 +7,7 @@ nothing downstream asks where a model came from.
 """
 
 from tree2xl.ir.ensemble import (
+    ANY_LABEL,
     DOUBLE_EPSILON,
     SINGLE_EPSILON,
     Classes,
@@ -21,6 +22,7 @@ from tree2xl.ir.text import Label, plain, sentence_case
 from tree2xl.ir.trees import BEYOND_ANY_INPUT, Bound, Leaf, Node, Split, Tree
 
 __all__ = [
+    "ANY_LABEL",
     "BEYOND_ANY_INPUT",
     "DOUBLE_EPSILON",
     "SINGLE_EPSILON",

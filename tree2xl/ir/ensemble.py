@@ -16,6 +16,17 @@ from tree2xl.ir.trees import Tree
 
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
+ANY_LABEL = "(any label)"
+
+
+def _as_pasted(label: str) -> float | str | None:
+    """What a spreadsheet makes of a label that is pasted as a value, unless it stays text."""
+    if label.strip().upper() in ("TRUE", "FALSE"):
+        return label.strip().upper()
+    try:
+        return float(label)
+    except ValueError:
+        return None
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,14 @@ class Input:
     """The known values of a numeric column that the model treats as categories."""
     aliases: tuple[str, ...] = ()
     """Other spellings that the name may have had."""
+    takes_any_label: bool = False
+    """Whether no tree uses it, so that its labels were left out and each has the code 0."""
+
+    @cached_property
+    def needs_text(self) -> bool:
+        """Whether a number or a truth value in a cell could have been either of two labels, such as 01 and 1."""
+        pasted = [key for label in self.labels if (key := _as_pasted(label)) is not None]
+        return len(set(pasted)) < len(pasted)
 
     @property
     def categories(self) -> tuple[float, ...]:
@@ -162,6 +181,12 @@ class Ensemble:
     def every_feature(self) -> tuple[Feature, ...]:
         """With the offset, if there is one."""
         return (*self.features, self.offset) if self.offset else self.features
+
+    @cached_property
+    def used_inputs(self) -> frozenset[int]:
+        split_on = {split.feature for tree in self.trees for split in tree.splits}
+        features = [*(self.features[feature] for feature in split_on), *filter(None, [self.offset])]
+        return frozenset(index for feature in features for index in feature.inputs)
 
     @property
     def leaf_width(self) -> int:

@@ -28,8 +28,8 @@ from tree2xl.records.table import SparseColumns, Table, refuse_oversize
 class Records:
     raw: Floats
     """A row for each record and a column for each input."""
-    unknown: dict[tuple[int, int], str] = field(default_factory=dict)
-    """The text of each label that the model has never seen, by record and input."""
+    spelled: dict[tuple[int, int], str] = field(default_factory=dict)
+    """The text of each label that its code does not give, such as one that the model never saw, by record and input."""
     targets: tuple[Extra, ...] = ()
     kept: tuple[Extra, ...] = ()
     group: Extra | None = None
@@ -45,13 +45,16 @@ class Records:
 
     def cells(self, index: int, source: Input) -> list[Label | None]:
         """One input's values as they stand on the Data sheet."""
+
+        def cell(row: int, value: float) -> Label:
+            if (row, index) in self.spelled:
+                return self.spelled[row, index]
+            return unseen_label(source) if source.labels and value == UNKNOWN else source.show(value)
+
+        values = self.raw[:, index].tolist()
         return [
-            None
-            if math.isnan(value)
-            else self.unknown.get((row, index), unseen_label(source))
-            if source.labels and value == UNKNOWN
-            else source.show(value)
-            for row, value in enumerate(self.raw[:, index].tolist())
+            None if math.isnan(value) else cell(row, value) if source.labels else value
+            for row, value in enumerate(values)
         ]
 
     def place(self, row: int, index: int) -> str:
@@ -108,9 +111,6 @@ def _read_inputs(
     ensemble: Ensemble, table: Table, columns: list[int], decimal: str, options: RecordOptions
 ) -> tuple[Floats, dict[tuple[int, int], str]]:
     new_labels = named_columns(table, options.new_labels, "--new-labels")
-    used = {
-        index for tree in ensemble.trees for split in tree.splits for index in ensemble.features[split.feature].inputs
-    }
     steps: list[list[Operator]] = [[] for _ in columns]
     for feature in ensemble.features:
         steps[feature.input] += feature.steps
@@ -133,7 +133,9 @@ def _read_inputs(
             if source.choices:
                 rows = np.flatnonzero(~np.isnan(values) & ~np.isin(values, source.choices)).tolist()
                 strangers = {row: plain(values[row]) for row in rows}
-        report_unknown(table, column, source, ~np.isnan(values), strangers, index in used and not may_be_new)
+        report_unknown(
+            table, column, source, ~np.isnan(values), strangers, index in ensemble.used_inputs and not may_be_new
+        )
         raw[:, index] = values
     return np.ascontiguousarray(raw), unknown
 

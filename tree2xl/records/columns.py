@@ -120,8 +120,7 @@ def _counts_from_one(ensemble: Ensemble, table: Table, positions: list[int], wan
     if ensemble.columns.are_complete and len(table.names) == wanted + 1:
         table.assumptions.append(f"{table.source} counts its features from 1, since it has one too many otherwise.")
         return True
-    used = {positions[ensemble.features[split.feature].input] for tree in ensemble.trees for split in tree.splits}
-    if 0 in used and not is_checked and len(table) >= _ROWS_TO_JUDGE:
+    if positions[0] == 0 and 0 in ensemble.used_inputs and not is_checked and len(table) >= _ROWS_TO_JUDGE:
         raise InputError(
             f"The model uses its feature 0, which no record of {table.source} has, so the file may count from 1. "
             "Give its predictions with --expected if it counts from 0, or else save the records as CSV."

@@ -67,7 +67,7 @@ def read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
 
     top = list(islice(source.rows(_sniffed_length(text)), ROWS_TO_SNIFF))
     place, has_header = find_start([cells for _, cells in top], vocabulary, name)
-    first_record = place + has_header
+    first_record = place + 1 if has_header else place
     width = len(top[place][1])
     refuse_oversize(max(text.count("\n"), 1) - top[place][0], width, name)
     header, sample = top[place][1] if has_header else None, [cells for _, cells in top[first_record:]]

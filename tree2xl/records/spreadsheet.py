@@ -39,7 +39,7 @@ def read_xlsx(content: bytes, name: str, vocabulary: Vocabulary, wanted: str | N
     grid = grid[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     top = grid[:ROWS_TO_SNIFF].tolist()
     start, has_header = find_start(top, vocabulary, source)
-    first = start + has_header
+    first = start + 1 if has_header else start
     refuse_oversize(len(grid) - first, grid.shape[1], source)
     lines = np.arange(first, len(grid)) + rows[0] + 1
     table, _ = table_of(source, top[:start], top[start] if has_header else None, list(grid[first:].T), lines)

@@ -114,8 +114,10 @@ class _Sums:
                 parts = values[over][~np.isnan(values[over])]
                 numbers += 1
                 if np.count_nonzero(parts) > 1:
-                    sums += abs(parts.sum() - total) <= 1e-3 * abs(total) + 1e-12
-                    means += bool(np.ptp(parts) > 0 and abs(parts.mean() - total) <= 5e-3 * abs(total))
+                    if abs(parts.sum() - total) <= 1e-3 * abs(total) + 1e-12:
+                        sums += 1
+                    if np.ptp(parts) > 0 and abs(parts.mean() - total) <= 5e-3 * abs(total):
+                        means += 1
         return numbers, sums, means
 
 

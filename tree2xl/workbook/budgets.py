@@ -10,6 +10,14 @@ LIVE_COUNT_COMPARISONS = 30_000_000
 """Leaves times rows times columns: what the live counts scan after each edit."""
 _PATH_NODES = 600_000
 CURVE_POINTS = 21
+_SPLITS_IN_TEST_RECORDS = 100_000
+FEWEST_TEST_RECORDS, MOST_TEST_RECORDS = 8, 40
+
+
+def made_up_count(ensemble: Ensemble) -> int:
+    affordable = _SPLITS_IN_TEST_RECORDS // (ensemble.node_count // 2 + 3 * len(ensemble.features))
+    needed = 2 * max(len(tree.leaves) for tree in ensemble.trees)
+    return max(FEWEST_TEST_RECORDS, min(affordable, needed, MOST_TEST_RECORDS))
 
 
 def choose_contributions(forest: Forest) -> Contributions:

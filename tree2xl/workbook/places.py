@@ -7,7 +7,8 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tree2xl.expression.addresses import Area
-from tree2xl.expression.nodes import Expr
+from tree2xl.expression.functions import INDEX, ROW
+from tree2xl.expression.nodes import Expr, WholeColumns
 from tree2xl.ir import Ensemble, Split, Tree
 from tree2xl.workbook.budgets import CURVE_POINTS
 from tree2xl.workbook.scored import Formats, Scored
@@ -15,7 +16,7 @@ from tree2xl.workbook.scoring.parameters import Parameters
 from tree2xl.workbook.scoring.prepared import Prepared, PreparedBlock
 from tree2xl.workbook.scoring.results import ResultColumns
 from tree2xl.workbook.shape import COUNTED_CLASSES, Shape
-from tree2xl.workbook_format.names import WHAT_IF, WHAT_IF_WORKINGS, tree_sheet
+from tree2xl.workbook_format.names import DATA, STATUS_WORKINGS, WHAT_IF, WHAT_IF_WORKINGS, tree_sheet
 from tree2xl.xlsx.grid import Sheet
 
 NESTED_SPLITS = 140
@@ -145,7 +146,7 @@ class Places:
 
     def __init__(self, ensemble: Ensemble, shape: Shape, layout: Layout) -> None:
         self.ensemble, self.shape, self.layout = ensemble, shape, layout
-        self.parameters = Parameters(ensemble, shape.groups)
+        self.parameters = Parameters(ensemble, shape.groups, shape.seen)
         self.score = ResultColumns(ensemble, self.parameters, first=2)
 
         self.first_target = len(ensemble.inputs) + 1
@@ -156,7 +157,10 @@ class Places:
         has_walks = any(nested_depth(tree) < tree.depth for tree in ensemble.trees)
         self.tree_columns = TreeColumns(ensemble, shape.uses_target, has_walks and layout.walks_on_tree_sheets)
         prepared = Prepared(ensemble, self.parameters)
-        self.inputs = PreparedBlock(prepared, layout.calculation, layout.first_prepared(ensemble, has_walks))
+        self.filled_column = layout.first_prepared(ensemble, has_walks)
+        """How many cells a row of Data fills."""
+        self.inputs = PreparedBlock(prepared, layout.calculation, self.filled_column + 1)
+        self.highest_number = Area(STATUS_WORKINGS, 2, 2)
         self.first_actual = self.inputs.end
         self.after_actuals = self.first_actual + (len(shape.targets) if shape.uses_target else 0)
         is_weighted = any(tree.weight != 1 for tree in ensemble.trees)
@@ -183,6 +187,19 @@ class Places:
         return Area(sheet, 2, column, self.shape.rows, width)
 
     @property
+    def data(self) -> Expr:
+        """Whole columns, which stay put when someone inserts, deletes or cuts cells. Single cells would follow them."""
+        return WholeColumns(DATA, 1, self.number_column)
+
+    def on_data(self, column: int) -> Expr:
+        """In the formula's own row."""
+        return INDEX(self.data, ROW(), column)
+
+    @staticmethod
+    def column_of_data(column: int) -> Expr:
+        return WholeColumns(DATA, column, column)
+
+    @property
     def has_fit(self) -> bool:
         return self.shape.explain and self.shape.uses_target and self.ensemble.predicts_target
 
@@ -191,10 +208,21 @@ class Places:
         return WhatIfPlaces(self)
 
 
-class WhatIfPlaces:
+class Abreast:
+    """The columns of a sheet that scores a few records by itself, from their raw inputs on."""
+
+    def __init__(self, places: Places, sheet: str, first_raw: int) -> None:
+        self.first_raw = first_raw
+        self.inputs = PreparedBlock(places.inputs.prepared, sheet, first_raw + len(places.ensemble.inputs))
+        *self.first_columns, end = accumulate((tree.width for tree in places.trees), initial=self.inputs.end)
+        self.score = ResultColumns(places.ensemble, places.parameters, first=end)
+
+
+class WhatIfPlaces(Abreast):
     """The What-if sheet, and the workings that score its record, the starting record and each point of its curve."""
 
     def __init__(self, places: Places) -> None:
+        super().__init__(places, WHAT_IF_WORKINGS, first_raw=3)
         ensemble = places.ensemble
         inputs = len(ensemble.inputs)
         self.record, self.varied, self.output = (Area(WHAT_IF, row, 2) for row in (5, 6, 7))
@@ -208,15 +236,11 @@ class WhatIfPlaces:
 
         self.rows = 2 + self.points
         self.point = 2
-        self.first_raw = 3
-        self.inputs = PreparedBlock(places.inputs.prepared, WHAT_IF_WORKINGS, self.first_raw + inputs)
-        *self.first_columns, end = accumulate((tree.width for tree in places.trees), initial=self.inputs.end)
         self.leaves = [
             Area(WHAT_IF_WORKINGS, WHAT_IF_ROW, first + tree.width - 1)
             for first, tree in zip(self.first_columns, places.trees)
         ]
         """The What-if record's, in each tree."""
-        self.score = ResultColumns(ensemble, places.parameters, first=end)
         self.plotted = self.score.end
         """Two columns: a curve point's place on the chart, and the chosen output."""
         self.chosen_record, self.chosen_input, self.chosen_margin = (

@@ -8,6 +8,7 @@ from tree2xl.explain.explainer import Explainer
 from tree2xl.ir import sentence_case
 from tree2xl.records.build import Records
 from tree2xl.records.expected import Answers
+from tree2xl.workbook.comparison import Comparison
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Formats, Scored
 from tree2xl.workbook.sheets import (
@@ -19,6 +20,8 @@ from tree2xl.workbook.sheets import (
     feature_space,
     fit,
     importance,
+    made_up,
+    originals,
     reasons,
     score,
     shap,
@@ -27,6 +30,7 @@ from tree2xl.workbook.sheets import (
     what_if,
     what_if_workings,
 )
+from tree2xl.workbook.sheets.status_workings import StatusWorkings
 from tree2xl.workbook.snapshots import Choices, Snapshots
 from tree2xl.workbook.starting_point import starting_point
 from tree2xl.workbook_format import names
@@ -61,15 +65,26 @@ class Registry:
     """Summary and Settings, which speak of all the other sheets, stand before and after these."""
 
     def __init__(
-        self, places: Places, explainer: Explainer, records: Records, answers: Answers, choices: Choices, no_target: str
+        self,
+        places: Places,
+        explainer: Explainer,
+        records: Records,
+        answers: Answers,
+        tests: Comparison,
+        choices: Choices,
+        no_target: str,
     ) -> None:
-        """`no_target` says why no target is in use."""
+        """`tests` are the made-up records. `no_target` says why no target is in use."""
         self._places, self._explainer, self._records, self._no_target = places, explainer, records, no_target
         self._scored = Scored(explainer.forest, explainer.raw, explainer.scores, explainer.targets)
         self._formats = Formats.for_records(self._scored)
         self._start = starting_point(explainer, records, places.what_if.points)
-        self._snapshots = Snapshots(explainer, choices, self._formats, places.parameters.missing_word)
-        self.comparison = check.Comparison(self._scored, answers, places.shape.compared)
+        self._snapshots = Snapshots(explainer, choices, self._formats, places)
+        self._comparison, self._tests = Comparison(self._scored, answers), tests
+        self._data = data.columns_of(places, records, explainer.targets)
+        self.originals = originals.Originals(places)
+        headers = [column.header for column in self._data]
+        self.status_workings = StatusWorkings(places, headers, self.originals.copies, self._comparison, tests)
 
     @cached_property
     def _reasons(self) -> reasons.Reasons | None:
@@ -89,7 +104,7 @@ class Registry:
         yield Entry(
             names.DATA,
             TO_USE,
-            partial(data.build, self._places, self._records, self._scored.targets),
+            partial(data.build, self._places, self._data),
             "Live. The records, and spare rows for your own.",
         )
 
@@ -105,7 +120,7 @@ class Registry:
         yield Entry(
             names.CHECK,
             RESULTS,
-            partial(check.build, places, self.comparison, self._formats),
+            partial(check.build, places, self.originals, self._comparison, self._formats),
             "Live. Each prediction beside the one that the library gave.",
             first_record_column=1,
         )
@@ -161,9 +176,9 @@ class Registry:
         yield Entry(
             places.layout.calculation,
             WORKINGS,
-            partial(calculation.build, places, self._scored),
+            partial(calculation.build, places, self._scored, data.cells_filled(self._data)),
             f"Live workings. The inputs as the trees see them{walks}.",
-            first_record_column=places.inputs.first,
+            first_record_column=places.inputs.record.column,
         )
         yield Entry(
             names.WHAT_IF_WORKINGS,
@@ -179,6 +194,24 @@ class Registry:
                 partial(shap_workings.build, places, self._start.scored, tree_shap, self._reasons, self._formats),
                 "Live workings. The reasons on What-if.",
             )
+        yield Entry(
+            names.TEST_RECORDS,
+            WORKINGS,
+            partial(made_up.build, places, self._tests, self._formats),
+            "Live. Made-up records with their right answers, which check the workbook whatever Data holds.",
+        )
+        yield Entry(
+            names.ORIGINALS,
+            WORKINGS,
+            partial(self.originals.build, self._comparison),
+            "The library's answers, and a copy of the model's numbers, for the live check.",
+        )
+        yield Entry(
+            names.STATUS_WORKINGS,
+            WORKINGS,
+            lambda: self.status_workings.sheet,
+            "Live workings. What the live check counts.",
+        )
 
 
 def _without_records(snapshots: Snapshots) -> str:
@@ -225,7 +258,7 @@ _SNAPSHOTS: list[tuple[str, Callable[[Snapshots], Sheet], str, Callable[[Snapsho
     (
         feature_space.FEATURE_SPACE,
         feature_space.build,
-        "Snapshot. How one tree cuts two features into rectangles.",
+        "How one tree cuts two features into rectangles, with live dots for the records.",
         _without_plane,
     ),
 ]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from tree2xl.errors import InputError, listed
 from tree2xl.explain.explainer import Explainer
-from tree2xl.ir import plain
+from tree2xl.ir import Label, plain
 from tree2xl.records.build import Records
 from tree2xl.records.expected import Answers
 from tree2xl.workbook import budgets
@@ -32,14 +32,29 @@ class Shape:
     contributions: Contributions
     counted_trees: int
     """How many of the first trees count their leaves' records live."""
+    seen: dict[int, list[Label]]
+    """By input, the values that are no category of the model's and still count as known."""
 
 
-def _compared(answers: Answers) -> Compared | None:
+def compared_in(answers: Answers) -> Compared | None:
     if answers.outputs is not None:
         return "outputs"
     if answers.margins is not None:
         return "margins"
     return None if answers.classes is None else "classes"
+
+
+def _seen(explainer: Explainer, records: Records) -> dict[int, list[Label]]:
+    """Those of the supplied records, and any number that stands for missing."""
+    seen: dict[int, list[Label]] = {}
+    for index, source in enumerate(explainer.ensemble.inputs):
+        if source.categories and not source.takes_any_label:
+            values: list[Label | None] = records.cells(index, source)
+            if source.choices:
+                values += [special.value for special in explainer.conditions.domains[index].specials[1:]]
+            if others := set(values) - {None, *source.labels, *source.choices}:
+                seen[index] = sorted((value for value in others if value is not None), key=str)
+    return seen
 
 
 def shape_for(explainer: Explainer, records: Records, answers: Answers, spare_rows: int, explain: bool) -> Shape:
@@ -62,8 +77,9 @@ def shape_for(explainer: Explainer, records: Records, answers: Answers, spare_ro
         kept=[extra.name for extra in records.kept],
         group=records.group.name if records.group else "",
         groups=groups,
-        compared=_compared(answers),
+        compared=compared_in(answers),
         explain=explain,
         contributions=budgets.choose_contributions(explainer.forest) if has_reasons else "",
         counted_trees=budgets.trees_counted_live(ensemble, rows, count_columns),
+        seen=_seen(explainer, records),
     )

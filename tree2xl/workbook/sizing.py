@@ -7,7 +7,7 @@ from tree2xl import limits
 from tree2xl.errors import InputError, counted
 from tree2xl.expression.addresses import LAST_COLUMN, LAST_ROW
 from tree2xl.ir import Ensemble, Split
-from tree2xl.workbook.budgets import CURVE_POINTS, LIVE_SHAP_CELLS
+from tree2xl.workbook.budgets import CURVE_POINTS, LIVE_SHAP_CELLS, made_up_count
 from tree2xl.workbook.places import Layout, RowWork, nested_depth
 from tree2xl.workbook.scoring.by_sheet import BySheet
 from tree2xl.workbook.scoring.compact import Compact
@@ -15,6 +15,8 @@ from tree2xl.workbook.scoring.compact import Compact
 LAYOUTS: dict[str, Layout] = {layout.name: layout for layout in (BySheet(), Compact())}
 """The easiest to read comes first."""
 MAILABLE_BYTES = 10_000_000
+SPARE_ROWS, MOST_TEMPLATE_ROWS = 100, 10_000
+_QUICK_CELLS = 400_000
 _SHEET_XML_BYTES = 1_600_000_000
 """Keeps a sheet under the 2 GB past which a zip needs extensions that Excel may reject."""
 _BOOK_XML_BYTES = 0.8 * limits.UNZIPPED_BYTES
@@ -67,8 +69,8 @@ def size_of(ensemble: Ensemble, layout: Layout, explain: bool) -> Size:
     work = _row_work(ensemble)
     row = layout.cost_of_a_row(work)
     nodes, inputs = ensemble.node_count, len(ensemble.inputs)
-    others = work.prepared + 2 * inputs + 8 * ensemble.margin_count + 12
-    fixed_bytes = 60_000.0 + 2_000 * work.trees + 90 * nodes
+    others = work.prepared + 2 * inputs + 14 * ensemble.margin_count + 16
+    fixed_bytes = 60_000.0 + 2_000 * work.trees + 100 * nodes + made_up_count(ensemble) * 4 * work.tests
     if explain:
         fixed_bytes += 1_000_000 + CURVE_POINTS * 4 * work.tests + min(150 * nodes, 20 * LIVE_SHAP_CELLS)
     return Size(
@@ -77,8 +79,15 @@ def size_of(ensemble: Ensemble, layout: Layout, explain: bool) -> Size:
         Cost(900 * nodes, row.xml_bytes + 50 * others),
         Cost(0, row.largest_sheet_bytes),
         # What-if's workings hold a row's inputs, walks and values abreast, in any layout.
-        inputs + work.prepared + work.trees + work.steps + work.values + 4 * ensemble.margin_count + 20,
+        inputs + work.prepared + work.trees + work.steps + work.values + 6 * ensemble.margin_count + 20,
     )
+
+
+def template_rows(ensemble: Ensemble, asked: str, explain: bool) -> int:
+    """As many hundreds as keep a workbook quick to open and, once they are filled, small enough to mail."""
+    size = size_of(ensemble, LAYOUTS.get(asked, list(LAYOUTS.values())[-1]), explain)
+    rows = min(size.file_bytes.rows_within(MAILABLE_BYTES), size.cells.rows_within(_QUICK_CELLS), MOST_TEMPLATE_ROWS)
+    return max(SPARE_ROWS, rows // 100 * 100)
 
 
 def choose_layout(ensemble: Ensemble, asked: str, records: int, spare: int, explain: bool) -> tuple[Layout, str]:

@@ -6,6 +6,7 @@ from functools import cached_property
 import pandas as pd
 
 from tree2xl.explain.explainer import Explainer
+from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Formats
 
 
@@ -24,9 +25,13 @@ class Snapshots:
     explainer: Explainer
     choices: Choices
     formats: Formats
-    missing_word: str
+    places: Places
     dependences: dict[int, pd.DataFrame] = field(default_factory=dict)
     """Partial dependence by input, which two sheets show."""
+
+    @property
+    def missing_word(self) -> str:
+        return self.places.parameters.missing_word
 
     @cached_property
     def interactions(self) -> pd.DataFrame:

@@ -35,7 +35,7 @@ def starting_point(explainer: Explainer, records: Records, points: int) -> Start
     record = explainer.raw[0] if len(explainer.raw) else np.array(typical, dtype=float)
     raw = np.tile(record, (2 + points, 1))
     raw[2:, varied] = grids[varied][np.minimum(np.arange(points), len(grids[varied]) - 1)]
-    first = Records(raw[:1], records.unknown)
+    first = Records(raw[:1], records.spelled)
     return StartingPoint(
         1 if len(explainer.raw) else None,
         np.array(typical, dtype=float),

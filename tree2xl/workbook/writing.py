@@ -7,9 +7,10 @@ from typing import Any
 
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.registry import RESULTS, WORKINGS, Entry, LeftOut, Registry
+from tree2xl.workbook.scoring import new_labels
 from tree2xl.workbook.sealing import Seals
-from tree2xl.workbook.sheets import check, settings, summary, what_if
-from tree2xl.workbook_format.manifest import Manifest
+from tree2xl.workbook.sheets import settings, status, summary, what_if
+from tree2xl.workbook_format.manifest import CheckMap, Manifest, NewLabelsMap
 from tree2xl.workbook_format.names import SETTINGS, SUMMARY
 from tree2xl.xlsx.grid import Sheet
 from tree2xl.xlsx.writer import Page, write_workbook
@@ -31,7 +32,7 @@ def write(path: Path, places: Places, registry: Registry, story: summary.Story, 
     left_out = [(each.what, each.why) for each in found if isinstance(each, LeftOut)]
     sheet_map = [(entry.title or entry.name, entry.name, entry.description) for entry in entries if entry.description]
     sheet_map.append((SETTINGS, SETTINGS, "How this workbook was made, and its seal, for 'tree2xl verify'."))
-    build_summary = partial(summary.build, places, story, registry.comparison.statuses, sheet_map, left_out)
+    build_summary = partial(summary.build, places, story, registry.status_workings, sheet_map, left_out)
     seals = Seals()
 
     def sealed(entry: Entry) -> Sheet:
@@ -41,13 +42,18 @@ def write(path: Path, places: Places, registry: Registry, story: summary.Story, 
         Page(each.name, each.colour, partial(sealed, each))
         for each in (Entry(SUMMARY, RESULTS, build_summary), *entries)
     ]
-    last = Page(SETTINGS, WORKINGS, partial(settings.build, _manifest(places, entries, origin), seals))
+    last = Page(
+        SETTINGS,
+        WORKINGS,
+        partial(settings.build, _manifest(places, entries, registry.originals.answers, origin), seals),
+    )
     write_workbook(path, [*pages, last])
     return seals.whole
 
 
-def _manifest(places: Places, entries: list[Entry], origin: Origin) -> Manifest:
+def _manifest(places: Places, entries: list[Entry], answers: CheckMap | None, origin: Origin) -> Manifest:
     ensemble, classes = places.ensemble, places.ensemble.classes
+    seen = {ensemble.inputs[index].name: each.labels for index, each in places.parameters.seen.items()}
     return Manifest(
         places.layout.name,
         places.shape.records,
@@ -59,8 +65,10 @@ def _manifest(places: Places, entries: list[Entry], origin: Origin) -> Manifest:
         from_dump=origin.from_dump,
         has_cover=ensemble.has_cover,
         options=origin.options,
-        status=summary.STATUS,
+        status=status.STATUS,
         what_if=what_if.map_of(places),
-        check=check.map_of(places),
+        check=answers,
+        new_labels=NewLabelsMap(new_labels.SWITCH, seen) if places.inputs.worst_label else None,
+        any_label=[index for index, source in enumerate(ensemble.inputs) if source.takes_any_label],
         record_columns={each.name: each.first_record_column for each in entries if each.first_record_column},
     )

@@ -37,14 +37,29 @@ class WhatIfMap:
 
 
 @dataclass(frozen=True)
+class FingerprintMap:
+    column: int
+    weights: Area
+    """A column for each input, and then for each target."""
+
+
+@dataclass(frozen=True)
 class CheckMap:
-    """Columns of Check, which holds the library's answers for the records as they were supplied."""
+    """The columns that hold the library's answers, with record n in row n + 1."""
 
     compared: Literal["outputs", "margins", "classes"]
     tolerance: int
     label: int | None
     numbers: list[int]
-    first_input: int
+    supplied: FingerprintMap | int
+    """How the records were supplied. In format 1 their inputs stand on Check, from this column on."""
+
+
+@dataclass(frozen=True)
+class NewLabelsMap:
+    switch: Area
+    seen: dict[str, Area]
+    """By the input's name, the labels of the supplied records that the model does not know."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +79,9 @@ class Manifest:
     status: Area
     what_if: WhatIfMap
     check: CheckMap | None
+    new_labels: NewLabelsMap | None
+    any_label: list[int]
+    """The inputs whose labels were left out, as no tree uses them."""
     record_columns: dict[str, int]
     """For each sheet with formulas for each record, the column from which those run to its right edge."""
 
@@ -101,7 +119,7 @@ def _typed(value: Any, kind: Any) -> Any:
     if kind is Any or (origin is Literal and value in arguments) or (origin is None and type(value) is kind):
         return value
     if origin is types.UnionType:
-        return None if value is None else _typed(value, arguments[0])
+        return value if type(value) in arguments else _typed(value, arguments[0])
     if origin is list and isinstance(value, list):
         return [_typed(item, arguments[0]) for item in value]
     if origin is dict and isinstance(value, dict):

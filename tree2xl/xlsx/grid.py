@@ -75,7 +75,7 @@ class Highlight:
 @dataclass(frozen=True)
 class DropDown:
     area: Area
-    choices: Area
+    choices: Area | tuple[str, ...]
 
 
 @dataclass
@@ -88,6 +88,11 @@ class Sheet:
     heights: dict[int, float] = field(default_factory=dict)
     frozen: str = ""
     gridlines: bool = False
+    is_protected: bool = True
+    """Against slips, with no password. Formatting, resizing and filtering stay free."""
+    filtered: Area | None = None
+    """The rows that get filter buttons in their header."""
+    names: dict[str, Area] = field(default_factory=dict)
     print_area: Area | None = None
     numbers_as_text: Area | None = None
     """Cells that Excel should not flag, since their digits are text on purpose."""

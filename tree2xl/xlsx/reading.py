@@ -17,7 +17,7 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS
 
 from tree2xl import limits
 from tree2xl.errors import InputError
-from tree2xl.expression.addresses import LAST_ROW
+from tree2xl.expression.addresses import LAST_ROW, Area, column_number
 from tree2xl.xlsx.saved_sheet import SavedSheet
 from tree2xl.xlsx.scanning import MAIN, NotPlain, Scan, elements, text_in
 from tree2xl.xlsx.values import unescape_text
@@ -79,6 +79,14 @@ class SavedBook:
             raise
         except (ValueError, LookupError, OverflowError) as error:
             raise InputError(f"The workbook's sheet {name!r} is damaged: {error!r}.") from error
+
+    def cells_styled(self, name: str, styles: Container[int]) -> Iterator[tuple[Area, int]]:
+        """Those of a sheet's cells that hold anything and have one of these styles."""
+        with self.archive.open(self.parts[name]) as part:
+            for tokens in Scan(part).by_parser():
+                for column, row, style, _, tag, _, saved, inline, *_ in tokens:
+                    if (tag or saved or inline) and int(style or 0) in styles:
+                        yield Area(name, int(row), column_number(column)), int(style or 0)
 
     def _read(self, name: str, results_in: Container[int], is_plain: bool) -> SavedSheet:
         sheet = SavedSheet(name, lambda number: self._strings[number], results_in)

@@ -44,9 +44,6 @@ class SavedColumn:
     runs: list[FormulaRun] = field(default_factory=list)
     results: dict[int, Value] = field(default_factory=dict)
     """The values saved with formulas, in the rows that were asked for."""
-    style_changes: list[tuple[int, str]] = field(default_factory=list)
-    """The row and style of each formula whose style is not that of the one above."""
-    last_style: str | None = None
 
     def runs_within(self, first: int, last: int) -> Iterator[FormulaRun]:
         start = max(0, bisect_right(self.runs, first, key=lambda run: run.first) - 1)
@@ -109,7 +106,7 @@ class SavedSheet:
 
     def take(self, tokens: Iterable[Token]) -> None:
         by_letters, results_in = self._by_letters, self._results_in
-        for name, digits, style, kind, tag, text, saved, inline, row_attributes, stray in tokens:
+        for name, digits, _, kind, tag, text, saved, inline, row_attributes, stray in tokens:
             if not (tag or saved or inline):
                 if stray:
                     raise NotPlain
@@ -138,9 +135,6 @@ class SavedSheet:
                 continue
             else:
                 self._start_or_extend(column, row, tag, text)
-            if style != column.last_style:
-                column.last_style = style
-                column.style_changes.append((row, style))
             if row in results_in:
                 column.results[row] = self._value(kind, saved, inline)
 

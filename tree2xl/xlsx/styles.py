@@ -30,6 +30,7 @@ class Style(NamedTuple):
     border_ink: str = LINE
     quoted: bool = False
     """Keeps text such as =1+1 from becoming a formula when someone edits its cell."""
+    is_locked: bool = True
 
     def but(self, **changes: Any) -> "Style":
         return self._replace(**changes)
@@ -44,7 +45,7 @@ PARAGRAPH = Style(wrap=True, vertical="top", align="left")
 HEADER = Style(bold=True, ink="FFFFFF", fill=NAVY, wrap=True, vertical="center", align="center", borders="lr")
 ROW_HEADER = Style(bold=True, fill=PALE, align="left", vertical="center", shrink=True)
 LINK = Style(ink="0563C1", underline=True, vertical="top")
-INPUT = Style(ink=INPUT_INK, fill=INPUT_FILL, borders="lrtb")
+INPUT = Style(ink=INPUT_INK, fill=INPUT_FILL, borders="lrtb", is_locked=False)
 LABEL_INPUT = INPUT.but(number_format="@", align="left")
 """The text format keeps 01 from turning into 1."""
 CENTRED = Style(align="center")

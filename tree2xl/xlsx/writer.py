@@ -16,18 +16,21 @@ from openpyxl.cell import Cell
 from openpyxl.chart import BarChart
 from openpyxl.drawing.spreadsheet_drawing import SpreadsheetDrawing
 from openpyxl.formatting.rule import ColorScaleRule, DataBarRule, Rule
-from openpyxl.styles import Alignment, Border, Font, PatternFill, Side
+from openpyxl.styles import Alignment, Border, Font, PatternFill, Protection, Side
 from openpyxl.styles.differential import DifferentialStyle
+from openpyxl.workbook.defined_name import DefinedName
 from openpyxl.worksheet._writer import WorksheetWriter
 from openpyxl.worksheet.datavalidation import DataValidation
 from openpyxl.worksheet.hyperlink import Hyperlink
 from openpyxl.worksheet.properties import PageSetupProperties
+from openpyxl.worksheet.protection import SheetProtection
 from openpyxl.worksheet.worksheet import Worksheet
 from openpyxl.writer.excel import ExcelWriter
 from zlib_ng import zlib_ng
 
 from tree2xl.expression import excel_limits
-from tree2xl.expression.addresses import letters, prefix
+from tree2xl.expression.addresses import Area, letters, prefix
+from tree2xl.expression.nodes import Literal
 from tree2xl.expression.rendering import render
 from tree2xl.progress import progress
 from tree2xl.xlsx import sheet_xml, styles
@@ -131,6 +134,7 @@ class _StreamingWriter(ExcelWriter):
                 indent=style.indent,
             )
             cell.number_format, cell.quotePrefix = style.number_format, style.quoted
+            cell.protection = Protection(locked=style.is_locked)
             number = self._style_numbers[style] = cell.style_id
         return number
 
@@ -144,6 +148,14 @@ def _describe(worksheet: Any, sheet: Sheet, highlight_number: Callable[[str, str
     worksheet.calculate_dimension = lambda: f"A1:{letters(last_column)}{last_row}"
     worksheet.freeze_panes = sheet.frozen or None
     worksheet.sheet_view.showGridLines = sheet.gridlines
+    if sheet.is_protected:
+        # Each flag says whether something is forbidden.
+        free = dict.fromkeys(("formatCells", "formatColumns", "formatRows", "autoFilter", "objects"), False)
+        worksheet.protection = SheetProtection(sheet=True, **free)
+    if area := sheet.filtered:
+        worksheet.auto_filter.ref = area._replace(row=area.row - 1, height=area.height + 1).local
+    for name, area in sheet.names.items():
+        worksheet.parent.defined_names[name] = DefinedName(name, attr_text=render(area.ref).text)
     worksheet.page_setup.orientation = "landscape"
     if sheet.print_area or not sheet.gridlines:
         worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
@@ -158,11 +170,13 @@ def _describe(worksheet: Any, sheet: Sheet, highlight_number: Callable[[str, str
     for row, column, chart in sheet.charts:
         worksheet.add_chart(_Placeholder(chart, f"{letters(column)}{row}"))
     for drop_down in sheet.drop_downs:
+        choices = drop_down.choices
+        listed = choices.ref if isinstance(choices, Area) else Literal(",".join(choices))
         validation = DataValidation(
-            "list", render(drop_down.choices.ref, sheet.name).text, sqref=drop_down.area.local, allow_blank=True
+            "list", render(listed, sheet.name).text, sqref=drop_down.area.local, allow_blank=True
         )
         validation.showErrorMessage, validation.errorStyle = True, "warning"
-        validation.error = "The model does not know this value."
+        validation.error = "This is not one of the values in the list."
         worksheet.add_data_validation(validation)
     rules = worksheet.conditional_formatting
     for highlight in sheet.highlights:

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from tree2xl.checking.report import Problem
-from tree2xl.expression.addresses import Area, area_of
+from tree2xl.expression.addresses import Area, area_of, here
 from tree2xl.expression.matching import Match, is_same_value, match
-from tree2xl.expression.nodes import Cell, Expr, Parameter, Span, Table
+from tree2xl.expression.nodes import Call, Cell, Expr, Infix, Literal, Parameter, Span, Table, WholeColumns
 from tree2xl.expression.parsing import NotUnderstood, parse
+from tree2xl.workbook_format.names import DATA
 from tree2xl.xlsx.reading import SavedBook
 from tree2xl.xlsx.values import Value, briefly
 
@@ -52,7 +53,8 @@ class Cells:
         if text is None:
             raise Refuted(cell, self.in_place_of_formula(cell))
         try:
-            return parse(text, cell.sheet, cell.row)
+            formula = parse(text, cell.sheet, cell.row)
+            return _with_rows_of_data(formula) if f"{DATA}!" in text else formula
         except NotUnderstood:
             raise Refuted(cell, f"has a formula that is not understood: ={briefly(text)}") from None
 
@@ -117,6 +119,23 @@ class Cells:
         return wanted
 
 
+def _with_rows_of_data(expr: Expr) -> Expr:
+    """With plain references in place of those that find the formula's own row of Data by INDEX."""
+    match expr:
+        case Call("INDEX", (WholeColumns(sheet, 1, last), Call("ROW", ()), Literal(float(column)))) if (
+            sheet == DATA and column in range(1, last + 1)
+        ):
+            return here(int(column), DATA)
+        case Call(name, arguments):
+            return Call(name, tuple(map(_with_rows_of_data, arguments)))
+        case Infix(symbol, left, right):
+            first, second = _with_rows_of_data(left), _with_rows_of_data(right)
+            if symbol == ":" and isinstance(first, Cell) and isinstance(second, Cell) and first.sheet == second.sheet:
+                return Span(first, second)
+            return Infix(symbol, first, second)
+    return expr
+
+
 def _in_words(constant: Parameter | Table) -> str:
     return f"a result that reads the model's {constant.title!r} from its cells"
 
@@ -131,6 +150,9 @@ class Rows:
     @property
     def column_count(self) -> int:
         return len(self._formulas)
+
+    def has_read(self, column: Column) -> bool:
+        return column in self._formulas
 
     def top(self, column: Column) -> Area:
         return Area(column.sheet, self.first, column.number)

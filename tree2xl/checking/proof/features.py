@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from tree2xl.checking.proof.cells import Column, Refuted, Rows
@@ -10,7 +10,7 @@ from tree2xl.errors import quoted
 from tree2xl.expression.addresses import Area, here
 from tree2xl.expression.evaluation import refusing_parts
 from tree2xl.expression.matching import Match, is_same_value, match
-from tree2xl.expression.nodes import Cell, Expr, parts_of
+from tree2xl.expression.nodes import Cell, Expr, leaves_of
 from tree2xl.expression.nodes import Literal as Constant
 from tree2xl.expression.operators import UNKNOWN, Operator, Variable, nodes_of
 from tree2xl.expression.parsing import pattern
@@ -19,6 +19,8 @@ from tree2xl.ir import Ensemble, Input
 Form = Literal["plain", "low", "high", "key"]
 
 _RECORD = pattern('IF(in_use="","",in_use+0*SUM(prepared))')
+_GATED_RECORD = pattern('IF(in_use="","",in_use+0*SUM(prepared)+IF(has_new_label,NA(),0))')
+"""Whatever decides that a label is new, it can only make an error of a result."""
 _CLEAN = pattern('IF(in_use="","",IF(raw="","blank",value))')
 _NUMBER = pattern("IF(ISTEXT(raw),#VALUE!,raw+0)")
 _CODE = pattern("IFERROR(MID(key,FIND(opening&raw&closing,key)+LEN(raw)+2,digits)+0,otherwise)")
@@ -44,7 +46,8 @@ class Features:
     ) -> None:
         """`input_in` says which raw input a column holds."""
         self._rows, self._ensemble, self._input_in = rows, ensemble, input_in
-        found = rows.matched(_RECORD, rows.formula(record), record, "the record's number")
+        formula = rows.formula(record)
+        found = match(_GATED_RECORD, formula) or rows.matched(_RECORD, formula, record, "the record's number")
         self.record, self.in_use = record, rows.column(found["in_use"], record, "the record's number")
         self._guarded = rows.columns(found["prepared"], record, "the record's number")
         self._held: dict[Column, Held | Refuted] = {}
@@ -106,7 +109,8 @@ class Features:
     def _step(self, formula: Expr, column: Column) -> Operator:
         """The model's operator, among those on these operands, that has this formula."""
         cells, top = self._rows.cells, self._rows.top(column)
-        operands = {self._plain(cell, column): cell for cell in set(_own_row_cells(formula))}
+        in_own_row = {leaf for leaf in leaves_of(formula) if isinstance(leaf, Cell) and leaf.row is None}
+        operands = {self._plain(cell, column): cell for cell in in_own_row}
         candidates = self._users.get(frozenset(operands), {})
         nearest: tuple[Operator, list[tuple[Area, object]]] | None = None
         for operator in candidates:
@@ -164,13 +168,6 @@ class Features:
             ):
                 raise Refuted(key, f"does not give the labels of {quoted(source.name)} the model's codes.")
             formula = found["otherwise"]
-        rows.matched(Constant(UNKNOWN), formula, column, wanted)
+        rows.matched(Constant(0.0 if source.takes_any_label else UNKNOWN), formula, column, wanted)
         if unspelled:
             raise Refuted(key, f"lacks the label {quoted(next(iter(unspelled.values())))} of {quoted(source.name)}.")
-
-
-def _own_row_cells(expr: Expr) -> Iterator[Cell]:
-    if isinstance(expr, Cell) and expr.row is None:
-        yield expr
-    for part in parts_of(expr):
-        yield from _own_row_cells(part)

@@ -1,31 +1,43 @@
 """Hold What-if to the model: from its results, through its workings, to the typed values and the record on Data."""
 
+import re
+
 from tree2xl.checking.proof.cells import Cells, Column, Rows
 from tree2xl.checking.proof.scoring import LeafSum, Meaning, Scoring
-from tree2xl.expression.addresses import Area, area_of, here
+from tree2xl.expression.addresses import Area, area_of, fixed, here
 from tree2xl.expression.matching import Match, match
-from tree2xl.expression.nodes import Expr, Literal
+from tree2xl.expression.nodes import Expr, Literal, WholeColumns, leaves_of
 from tree2xl.expression.parsing import pattern
 from tree2xl.ir import Ensemble, margin_variables
 from tree2xl.ir.results import PREDICTION, shown_results
 from tree2xl.workbook_format.manifest import WhatIfMap
-from tree2xl.workbook_format.names import DATA, WHAT_IF, WHAT_IF_WORKINGS
+from tree2xl.workbook_format.names import DATA, MODEL, WHAT_IF, WHAT_IF_WORKINGS
 
 _TYPED_ROW, _STARTING_ROW = 2, 3
 _OF_CHOSEN = pattern("INDEX(margins,1,chosen)")
-_CHANGES = [pattern("typed-starting"), pattern("IF(EXACT(typed,starting),same,differs)")]
+_CHANGES = [pattern("typed-starting"), pattern('IF(EXACT(typed,starting),"same","differs")')]
+_ON_CURVE = pattern("IF(varied=number,point,typed)")
+_MISSING_WORD = re.compile(r"\(+missing\)+")
 _RAW = pattern('IF(EXACT(cell,missing),"",cell)')
 _USED = [pattern('IF(typed="",starting,typed)'), pattern('IF(typed="",starting,IF(typed="missing",missing,typed))')]
-_STARTING = pattern('IF(chosen=0,typical,IF(INDEX(data,chosen)="",missing,INDEX(data,chosen)))')
-_CHOSEN = pattern('IF(record="",0,IF(is_record,record,NA()))')
+_STARTING = pattern('IF(chosen=0,typical,IF(on_data="",missing,on_data))')
+_ON_DATA = pattern("INDEX(data,chosen+1,column)")
+_CHOSEN = pattern('IF(record="",0,MATCH(record,numbers,0))')
+_ON_DATA_BY_PLACE = pattern("INDEX(data,chosen)")
+_CHOSEN_BY_PLACE = pattern('IF(record="",0,IF(is_record,record,NA()))')
+"""Format 1 knows a record by its place."""
 
 
 class WhatIfProof:
-    def __init__(self, cells: Cells, ensemble: Ensemble, places: WhatIfMap) -> None:
+    def __init__(self, cells: Cells, ensemble: Ensemble, places: WhatIfMap, numbers: Column | None) -> None:
+        """`numbers` is the column of the records' numbers."""
+        self._numbers = numbers
         self._cells, self._ensemble, self._places = cells, ensemble, places
         self.missing_word = ""
         """What to type for a missing value."""
         last = _STARTING_ROW + (places.curve.height if places.curve else 0)
+        self._curve_rows = Rows(cells, _STARTING_ROW + 1, last)
+        self._varied_and_point: tuple[Area, Column] | None = None
         self.scoring = Scoring(Rows(cells, _TYPED_ROW, last), ensemble, self._input_in, has_spare_rows=False)
 
     def prove(self) -> None:
@@ -64,10 +76,31 @@ class WhatIfProof:
             if area is None or area != wanted or (count > 1 and not found):
                 raise self._cells.unexpected(cell, "this result from What-if's workings")
             areas.append(area)
+            if found:
+                self._prove_choice_of_output(self._cells.area(found["chosen"], cell, "the chosen output's result"))
         change = self._matched(_CHANGES, title.cell(0, 3), "the change")
         if (change["typed"], change["starting"]) != tuple(here(title.column + right, WHAT_IF) for right in (1, 2)):
             raise self._cells.unexpected(title.cell(0, 3), "the change")
         return [Column(WHAT_IF_WORKINGS, areas[0].column + right) for right in range(count)]
+
+    def _prove_choice_of_output(self, cell: Area) -> None:
+        """It must not depend on the record."""
+        read = {area_of(each) for each in leaves_of(self._cells.formula(cell)) if not isinstance(each, Literal)}
+        if any(area != self._places.output and (area is None or area.sheet != MODEL) for area in read):
+            raise self._cells.unexpected(cell, "the number of the chosen output")
+
+    def _prove_curve(self, column: Column, index: int) -> None:
+        """Each point is the typed record, but for the one input that varies."""
+        rows, wanted = self._curve_rows, "the typed value, or the curve's if this feature is the varied one"
+        found = rows.matched(_ON_CURVE, rows.formula(column), column, wanted)
+        shared = rows.area(found["varied"], column, wanted), rows.column(found["point"], column, wanted)
+        self._varied_and_point = self._varied_and_point or shared
+        is_own = (found["number"], found["typed"]) == (
+            Literal(index + 1),
+            fixed(_TYPED_ROW, column.number, column.sheet),
+        )
+        if not is_own or shared != self._varied_and_point:
+            raise rows.unexpected(column, wanted)
 
     def _matched(self, patterns: list[Expr], cell: Area, wanted: str) -> Match:
         formula = self._cells.formula(cell)
@@ -90,6 +123,7 @@ class WhatIfProof:
         if (
             not isinstance(word, Literal)
             or not isinstance(word.value, str)
+            or not _MISSING_WORD.fullmatch(word.value)
             or word.value in self._ensemble.inputs[index].labels
         ):
             raise cells.unexpected(raw[0], "a value from What-if")
@@ -103,13 +137,32 @@ class WhatIfProof:
                 raise cells.unexpected(used, "the typed value, or else the starting one")
         with cells.going_on():
             self._prove_starting(names.cell(index, 2), index, word)
+        if self._places.curve:
+            with cells.going_on():
+                self._prove_curve(column, index)
         return index
 
     def _prove_starting(self, cell: Area, index: int, word: Expr) -> None:
         wanted = "the chosen record's value from Data"
         found = self._matched([_STARTING], cell, wanted)
-        data, chosen = (self._cells.area(found[name], cell, wanted) for name in ("data", "chosen"))
-        if (data.sheet, data.row, data.column, data.width) != (DATA, 2, index + 1, 1) or found["missing"] != word:
+        chosen = self._cells.area(found["chosen"], cell, wanted)
+        if on_data := match(_ON_DATA, found["on_data"]):
+            data = on_data["data"]
+            is_all = isinstance(data, WholeColumns) and (data.sheet, data.first) == (DATA, 1) and data.last > index
+            is_right, choice = is_all and on_data["column"] == Literal(index + 1), _CHOSEN
+        elif on_data := match(_ON_DATA_BY_PLACE, found["on_data"]):
+            area = self._cells.area(on_data["data"], cell, wanted)
+            is_right, choice = (*area[:3], area.width) == (DATA, 2, index + 1, 1), _CHOSEN_BY_PLACE
+        if not on_data or not is_right or on_data["chosen"] != found["chosen"] or found["missing"] != word:
             raise self._cells.unexpected(cell, wanted)
-        if self._matched([_CHOSEN], chosen, "the chosen record's number")["record"] != self._places.record.ref:
-            raise self._cells.unexpected(chosen, "the chosen record's number")
+        self._prove_chosen(chosen, choice)
+
+    def _prove_chosen(self, cell: Area, choice: Expr) -> None:
+        wanted = "the chosen record's place"
+        found, own = self._matched([choice], cell, wanted), self._numbers
+        is_right = found["record"] == self._places.record.ref
+        if own and "numbers" in found.holes:
+            numbers = self._cells.area(found["numbers"], cell, wanted)
+            is_right &= (*numbers[:3], numbers.width) == (own.sheet, 2, own.number, 1)
+        if not is_right:
+            raise self._cells.unexpected(cell, wanted)

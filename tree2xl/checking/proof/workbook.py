@@ -7,6 +7,7 @@ from tree2xl.checking.proof.scoring import LeafSum, Meaning, Scoring, TreeValue
 from tree2xl.checking.proof.what_if import WhatIfProof
 from tree2xl.checking.report import Problem, Proved
 from tree2xl.expression.addresses import Area
+from tree2xl.expression.matching import match
 from tree2xl.expression.operators import Variable
 from tree2xl.expression.parsing import pattern
 from tree2xl.expression.spelling import as_we_spell
@@ -16,7 +17,9 @@ from tree2xl.workbook_format.manifest import Manifest
 from tree2xl.workbook_format.names import DATA, SCORE
 from tree2xl.xlsx.reading import SavedBook
 
-_IN_USE = pattern('IF(COUNTA(data)=0,"",ROW()-1)')
+_BY_PLACE = pattern('IF(COUNTA(data)=0,"",ROW()-1)')
+_BY_NUMBER = pattern('IF(filled=0,"",IF(ISNUMBER(number),number,ROW()-1+IF(ROW()-1>highest,0,rows)))')
+_FILLED = pattern("IF(ISREF(first),COUNTA(data),0)")
 _NEEDED = (DATA, SCORE, names.MODEL, names.WHAT_IF, names.WHAT_IF_WORKINGS)
 
 
@@ -60,8 +63,10 @@ def prove(book: SavedBook, ensemble: Ensemble, manifest: Manifest) -> Proof:
     _prove_score(scoring, ensemble, manifest)
     on_score = {column.number: meaning for column, meaning in scoring.meanings.items() if column.sheet == SCORE}
     _refute_typed_results(cells, on_score, rows.last, len(ensemble.inputs))
+    if not cells.problems:
+        _refute_strangers(rows, on_score, ensemble)
     cells_in_a_row = rows.column_count
-    what_if = WhatIfProof(cells, ensemble, manifest.what_if)
+    what_if = WhatIfProof(cells, ensemble, manifest.what_if, scoring.features.in_use if scoring.features else None)
     what_if.prove()
 
     walked = [ensemble.trees[number] for number in scoring.walks]
@@ -105,10 +110,7 @@ def _prove_score(scoring: Scoring, ensemble: Ensemble, manifest: Manifest) -> No
     headers = cells.book[SCORE].headers()
     with cells.going_on():
         cells.expect(Area(SCORE, 1, 1), results.RECORD)
-        in_use, wanted = scoring.features_from(Column(SCORE, 1)).in_use, "the number of each row of Data that is in use"
-        data = rows.columns(rows.matched(_IN_USE, rows.formula(in_use), in_use, wanted)["data"], in_use, wanted)
-        if data != [Column(DATA, number + 1) for number in range(manifest.data_columns)]:
-            raise rows.unexpected(in_use, wanted)
+        _prove_in_use(rows, scoring.features_from(Column(SCORE, 1)).in_use, manifest.data_columns)
     titled = _titled(ensemble)
     # From the trees up, so that a column which reads the wrong one is named, and not the one that it reads.
     for title, meaning in sorted(titled.items(), key=lambda each: _distance_from_trees(each[1])):
@@ -128,14 +130,40 @@ def _prove_score(scoring: Scoring, ensemble: Ensemble, manifest: Manifest) -> No
             cells.fault(Area(SCORE, 1, home.number), f"is not headed {title!r}, and nor is any other column.")
 
 
+def _prove_in_use(rows: Rows, column: Column, data_columns: int) -> None:
+    wanted, formula = "the number of each row of Data that is in use", rows.formula(column)
+    if found := match(_BY_NUMBER, formula):
+        if rows.column(found["number"], column, wanted) != Column(DATA, data_columns):
+            raise rows.unexpected(column, wanted)
+        column = rows.column(found["filled"], column, wanted)
+        found = rows.matched(_FILLED, rows.formula(column), column, wanted)
+        if rows.column(found["first"], column, wanted) != Column(DATA, 1):
+            raise rows.unexpected(column, wanted)
+    else:
+        found = rows.matched(_BY_PLACE, formula, column, wanted)
+    if rows.columns(found["data"], column, wanted) != [Column(DATA, number + 1) for number in range(data_columns)]:
+        raise rows.unexpected(column, wanted)
+
+
 def _distance_from_trees(meaning: Meaning | None) -> int:
     return next((place for place, kind in enumerate((TreeValue, LeafSum, Variable)) if isinstance(meaning, kind)), 3)
+
+
+def _refute_strangers(rows: Rows, on_score: dict[int, Meaning], ensemble: Ensemble) -> None:
+    """A column among the model's would be read as one of them."""
+    # A model that shows only its class has outputs on Score that no result reads.
+    is_all_read = set(ensemble.outputs) <= set(on_score.values()) or not ensemble.has_prediction
+    last = max(on_score) if is_all_read else len(results.shown_results(ensemble)) + 1
+    for column in (Column(SCORE, number) for number in range(1, last + 1)):
+        if not rows.has_read(column):
+            fault = "heads a column that is no part of the model, among those that are."
+            rows.cells.fault(Area(SCORE, 1, column.number), fault)
 
 
 def _refute_typed_results(cells: Cells, on_score: dict[int, Meaning], last: int, inputs: int) -> None:
     """Below the last row that is scored, whatever stands beside a record would pass for its result."""
     data = cells.book[DATA]
-    records = {row for column in range(1, inputs + 1) for row in data[column].rows_below(last)}
+    records = {row for column in range(1, inputs + 1) for row in data[column].constants if row > last}
     for number in on_score if records else ():
         for row in sorted(records.intersection(cells.book[SCORE][number].rows_below(last)))[:3]:
             cells.fault(Area(SCORE, row, number), "stands beside a record, but is not the model's formula.")

@@ -174,7 +174,10 @@ def _missing_where_zeros_are(forest: Forest, is_zero: Flags, cuts: dict[int, lis
     ]
     # Whichever way is the default, the columns that also send them the other way had some.
     with_missing = min(
-        ([column for column in telling if any(cut.missing_left == left for cut in cuts[column])] for left in (0, 1)),
+        (
+            [column for column in telling if any(cut.missing_left == left for cut in cuts[column])]
+            for left in (False, True)
+        ),
         key=len,
     )
     is_most = len(with_missing) >= max(2, len(telling) / 2)

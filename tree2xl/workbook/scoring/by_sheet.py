@@ -1,7 +1,7 @@
 """The `sheets` layout: each tree takes the records to their leaves on its own sheet."""
 
 from tree2xl.expression.addresses import here
-from tree2xl.expression.functions import IF, ROW
+from tree2xl.expression.functions import IF
 from tree2xl.expression.nodes import Expr
 from tree2xl.ir import Ensemble
 from tree2xl.workbook.places import WALK_HEADERS, Layout, Places, RowCost, RowWork, TreePlaces
@@ -36,7 +36,7 @@ class BySheet(Layout):
         sheet.widen(record - 1, 3)
         sheet.header(1, record, "Record", 9)
         is_spare = here(own.first_column).eq("")
-        sheet.fill(2, record, rows, IF(is_spare, "", ROW() - 1), scored.numbers, _CENTRED)
+        sheet.fill(2, record, rows, places.inputs.in_use, scored.numbers, _CENTRED)
         for column, header, formula, values in walks.walk_columns(tree, own, places.inputs, own.first_column, reached):
             sheet.header(1, column, header, 9)
             sheet.fill(2, column, rows, formula, values, _CENTRED)
@@ -53,7 +53,7 @@ class BySheet(Layout):
     def cost_of_a_row(self, work: RowWork) -> RowCost:
         on_calculation, on_score = 120 * work.prepared, 70 * work.values
         return RowCost(
-            2.8 * work.tests + 14 * work.trees + 35 * work.steps + 18 * work.values,
+            2.8 * work.tests + 18 * work.trees + 35 * work.steps + 18 * work.values,
             2 * (work.trees + work.values) + work.steps,
             on_calculation + on_score + 36 * work.tests + 550 * work.steps + 190 * work.values,
             max(on_calculation, on_score),

@@ -1,6 +1,6 @@
 """The Model sheet's rows: the numbers and lists that formulas refer to, other than those of the trees."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,7 +46,7 @@ class ParameterRow(NamedTuple):
 
 
 class Parameters:
-    def __init__(self, ensemble: Ensemble, groups: Sequence[str]) -> None:
+    def __init__(self, ensemble: Ensemble, groups: Sequence[str], seen: Mapping[int, Sequence[Label]]) -> None:
         self.rows: list[ParameterRow] = []
         self._placed: dict[tuple[object, Expr], Area] = {}
         self.missing_word = "(missing)"
@@ -68,6 +68,10 @@ class Parameters:
             index: self._labels(f"Categories of {source.name}", source.labels or source.choices, self.missing_word)
             for index, source in enumerate(ensemble.inputs)
             if source.categories
+        }
+        self.seen = {
+            index: self._labels(f"Other known values of {ensemble.inputs[index].name}", labels)
+            for index, labels in seen.items()
         }
 
     def _heading(self, title: str) -> None:

@@ -10,13 +10,14 @@ import numpy as np
 from tree2xl.arrays import Floats
 from tree2xl.expression.addresses import across, here
 from tree2xl.expression.evaluation import Values, can_be_missing, refusing_parts, variables_of
-from tree2xl.expression.functions import IF, ISTEXT, SUM, VALUE_ERROR
+from tree2xl.expression.functions import IF, ISTEXT, MAX, NA, SUM, VALUE_ERROR
 from tree2xl.expression.nodes import Cell, Expr, Span, joined
 from tree2xl.expression.operators import BLANK, UNKNOWN, Operator, Variable, nodes_of
 from tree2xl.ir import Bound, Ensemble, Feature, Split
+from tree2xl.workbook.scoring import new_labels
 from tree2xl.workbook.scoring.parameters import Parameters
 from tree2xl.xlsx import styles
-from tree2xl.xlsx.grid import CellValues, Sheet
+from tree2xl.xlsx.grid import CellValues, Lookup, Sheet
 
 Form = Literal["plain", "low", "high", "key"]
 """A blank as a word; or as a very low or a very high number, which makes a split one comparison; or a code as text."""
@@ -65,6 +66,10 @@ class Prepared:
         if ensemble.offset:
             self._add_steps(ensemble.offset, [ensemble.offset.expression])
         self.offsets = {held: offset for offset, held in enumerate(self.headers, _FIRST_CLEAN)}
+        self.labelled = [
+            index for index, source in enumerate(ensemble.inputs) if source.categories and not source.takes_any_label
+        ]
+        """The inputs that can have a new label."""
 
     def tested_by(self, split: Split) -> Held:
         expression = self.ensemble.features[split.feature].expression
@@ -85,15 +90,34 @@ class Prepared:
 
 @dataclass(frozen=True)
 class PreparedBlock:
-    """The prepared columns on one sheet. The first says whether a row is in use, and the second is its record."""
+    """The prepared columns on one sheet. The first has the number of a row that is in use.
+
+    The second repeats it, unless the record cannot be scored. The last say whether its labels are known.
+    """
 
     prepared: Prepared
     sheet: str
     first: int
 
     @property
-    def end(self) -> int:
+    def _first_kind(self) -> int:
         return self.first + _FIRST_CLEAN + len(self.prepared.offsets)
+
+    def kind_of_label(self, index: int) -> Cell | None:
+        labelled = self.prepared.labelled
+        return here(self._first_kind + labelled.index(index), self.sheet) if index in labelled else None
+
+    @property
+    def worst_label(self) -> Cell | None:
+        return here(self._first_kind + len(self.prepared.labelled), self.sheet) if self.prepared.labelled else None
+
+    @property
+    def end(self) -> int:
+        return self.worst_label.column + 1 if self.worst_label else self._first_kind
+
+    @property
+    def in_use(self) -> Cell:
+        return here(self.first + _IN_USE, self.sheet)
 
     @property
     def record(self) -> Cell:
@@ -101,7 +125,7 @@ class PreparedBlock:
 
     @property
     def whole_row(self) -> Span:
-        return across(self.first, self.end - 1, self.sheet)
+        return across(self.first, self._first_kind - 1, self.sheet)
 
     @property
     def offset(self) -> Cell | None:
@@ -114,11 +138,15 @@ class PreparedBlock:
     def clean(self, index: int) -> Cell:
         return self.cell(Held(Variable(index)))
 
-    def write(self, sheet: Sheet, rows: int, raw_cell: Callable[[int], Cell], raw: Floats) -> None:
+    def write(self, sheet: Sheet, rows: int, raw_cell: Callable[[int], Expr], raw: Floats) -> None:
         """Every column but the first."""
         in_use, values = here(self.first + _IN_USE), Values.of_inputs(raw)
         # Any error among the inputs spreads to the record number, and from there to every result.
-        record = IF(in_use.eq(""), "", in_use + 0 * SUM(across(self.first + _FIRST_CLEAN, self.end - 1)))
+        number = in_use + 0 * SUM(across(self.first + _FIRST_CLEAN, self._first_kind - 1))
+        if self.worst_label:
+            number += IF(self.worst_label > new_labels.worst_allowed(), NA(), 0)
+            self._add_kinds(sheet, rows, raw_cell, len(raw))
+        record = IF(in_use.eq(""), "", number)
         sheet.header(1, self.record.column, "Record")
         sheet.fill(2, self.record.column, rows, record, np.arange(1, len(raw) + 1), styles.CENTRED)
         for held, header in self.prepared.headers.items():
@@ -134,9 +162,24 @@ class PreparedBlock:
             sheet.header(1, column, header)
             sheet.fill(2, column, rows, formula, _saved(values[expression], held.form), styles.Style(align="right"))
 
-    def _cleaned(self, index: int, raw: Cell) -> Expr:
-        if self.prepared.ensemble.inputs[index].labels:
-            value = self.prepared.parameters.inputs[index].code_of(raw, otherwise=UNKNOWN)
+    def _add_kinds(self, sheet: Sheet, rows: int, raw_cell: Callable[[int], Expr], records: int) -> None:
+        parameters, inputs, last = self.prepared.parameters, self.prepared.ensemble.inputs, self.end - 1
+        formulas = {
+            f"{inputs[index].name}: 1 if new, 2 if damaged": new_labels.kind_of_label(
+                inputs[index], raw_cell(index), self.clean(index), parameters.inputs[index], parameters.seen.get(index)
+            )
+            for index in self.prepared.labelled
+        }
+        formulas["The worst of those"] = MAX(across(self._first_kind, last - 1))
+        known = Lookup([new_labels.KNOWN], np.zeros(records, dtype=int))
+        for column, (header, formula) in enumerate(formulas.items(), self._first_kind):
+            sheet.header(1, column, header)
+            sheet.fill(2, column, rows, IF(self.in_use.eq(""), "", formula), known, styles.CENTRED)
+
+    def _cleaned(self, index: int, raw: Expr) -> Expr:
+        source = self.prepared.ensemble.inputs[index]
+        if source.labels:
+            value = self.prepared.parameters.inputs[index].code_of(raw, 0 if source.takes_any_label else UNKNOWN)
         else:
             value = IF(ISTEXT(raw), VALUE_ERROR, raw + 0)
         return IF(raw.eq(""), BLANK, value)

@@ -29,6 +29,7 @@ class ResultColumn(NamedTuple):
     """For a row that is in use."""
     values: CellValues
     style: Style
+    is_label: bool = False
 
 
 def _with_columns(expressions: Iterable[Expr]) -> list[Operator]:
@@ -123,7 +124,7 @@ class ResultColumns:
             formula = self.formula_of(expr) if isinstance(expr, Operator) and is_home else self._cell(expr)
             if isinstance(expr, ClassLabel):
                 yield ResultColumn(
-                    column, title, formula, Lookup(expr.labels, values[expr].astype(int)), styles.CENTRED
+                    column, title, formula, Lookup(expr.labels, values[expr].astype(int)), styles.CENTRED, is_label=True
                 )
             else:
                 yield ResultColumn(column, title, formula, values[expr], formats.output)

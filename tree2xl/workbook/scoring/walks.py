@@ -51,16 +51,19 @@ def states(tree: Tree) -> list[int]:
     ]
 
 
-def add_walk_table(sheet: Sheet, area: Area, tree: Tree, inputs: PreparedBlock) -> None:
+def walk_table(tree: Tree, inputs: PreparedBlock) -> list[list[int]]:
     """The columns that WALK_HEADERS names."""
     state, prepared = states(tree), inputs.prepared
-    columns = [
+    return [
         [prepared.offsets[prepared.tested_by(split)] + 1 for split in tree.splits],
         [TESTS.index(kind_of_test(split)) + 1 for split in tree.splits],
         [state[split.left] for split in tree.splits],
         [state[split.right] for split in tree.splits],
     ]
-    for right, values in enumerate(columns):
+
+
+def add_walk_table(sheet: Sheet, area: Area, tree: Tree, inputs: PreparedBlock) -> None:
+    for right, values in enumerate(walk_table(tree, inputs)):
         sheet.down(area.row, area.column + right, values)
 
 

@@ -2,12 +2,11 @@
 
 import math
 
-from tree2xl.expression.addresses import across, here
-from tree2xl.expression.functions import COUNTA, IF, IFERROR, ISNUMBER, MATCH, ROW
-from tree2xl.expression.nodes import Cell, Expr
+from tree2xl.expression.addresses import here
+from tree2xl.expression.functions import COUNTA, IF, IFERROR, ISNUMBER, ISREF, MATCH, ROW
+from tree2xl.expression.nodes import Expr, Infix
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Scored
-from tree2xl.workbook_format.names import DATA
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.grid import Sheet
 
@@ -17,25 +16,40 @@ PURPOSE = (
 )
 
 
-def build(places: Places, scored: Scored) -> Sheet:
+def build(places: Places, scored: Scored, cells_filled: list[int]) -> Sheet:
+    """`cells_filled` counts each record's number too, so that one with every value missing is still scored."""
     rows, first = places.shape.rows, places.inputs.first
     sheet = Sheet(places.layout.calculation, PURPOSE, frozen="A2", gridlines=True)
-    # The record number counts too, so that a record with every value missing is still scored.
-    in_use = IF(COUNTA(across(1, places.number_column, DATA)).eq(0), "", ROW() - 1)
+    filled, own_number, place = here(places.filled_column), places.on_data(places.number_column), ROW() - 1
+    # The embedded engine ends a whole column at its last value.
+    counted = IF(
+        ISREF(places.on_data(1)), COUNTA(Infix(":", places.on_data(1), places.on_data(places.number_column))), 0
+    )
+    sheet.header(1, filled.column, "Cells filled on Data")
+    sheet.fill(
+        2,
+        filled.column,
+        rows,
+        counted,
+        [*cells_filled, *[0] * (rows - len(cells_filled))],
+        styles.CENTRED,
+    )
+    # A record without a number goes by its place, unless an inserted row could then share another's number.
+    number = IF(ISNUMBER(own_number), own_number, place + IF(place > places.highest_number.ref, 0, rows))
     sheet.header(1, first, "In use")
-    sheet.fill(2, first, rows, in_use, scored.numbers, styles.CENTRED)
-    places.inputs.write(sheet, rows, lambda index: here(index + 1, DATA), scored.raw)
+    sheet.fill(2, first, rows, IF(filled.eq(0), "", number), scored.numbers, styles.CENTRED)
+    places.inputs.write(sheet, rows, lambda index: places.on_data(index + 1), scored.raw)
     if scored.targets is not None:
-        for place, (name, targets) in enumerate(zip(places.shape.targets, scored.targets.T.tolist())):
+        for right, (name, targets) in enumerate(zip(places.shape.targets, scored.targets.T.tolist())):
             values = ["" if math.isnan(value) else value for value in targets]
-            sheet.header(1, places.first_actual + place, f"{name}: class code" if places.ensemble.classes else name)
-            formula = _actual(places, here(places.first_target + place, DATA))
-            sheet.fill(2, places.first_actual + place, rows, formula, values)
+            sheet.header(1, places.first_actual + right, f"{name}: class code" if places.ensemble.classes else name)
+            formula = _actual(places, places.on_data(places.first_target + right))
+            sheet.fill(2, places.first_actual + right, rows, formula, values)
     places.layout.add_to_calculation(sheet, places, scored)
     return sheet
 
 
-def _actual(places: Places, cell: Cell) -> Expr:
+def _actual(places: Places, cell: Expr) -> Expr:
     classes, labels = places.ensemble.classes, places.parameters.classes
     if not classes or not labels:
         return IF(ISNUMBER(cell), cell, "")

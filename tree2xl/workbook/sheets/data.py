@@ -1,8 +1,11 @@
 """Data: the records, and spare rows for more."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from tree2xl.arrays import Floats
+from tree2xl.expression.addresses import Area
 from tree2xl.ir import Label, plain
 from tree2xl.records.build import Records
 from tree2xl.workbook.places import Places
@@ -12,46 +15,58 @@ from tree2xl.xlsx.grid import DropDown, Sheet, width_for
 from tree2xl.xlsx.styles import Style
 
 PURPOSE = (
-    "Live inputs. Edit the yellow cells, or paste values into the spare rows. Blank means missing. "
-    "Clear cells rather than cutting or deleting them."
+    "Live inputs. Edit, paste, sort, insert or delete rows as you like. Blank means missing. "
+    "Leave the columns where they are, and put any of your own to their right."
 )
 
 
-def build(places: Places, records: Records, targets: Floats | None) -> Sheet:
-    ensemble, shape, parameters = places.ensemble, places.shape, places.parameters
-    sheet = Sheet(DATA, PURPOSE, frozen="A2", gridlines=True)
+class DataColumn(NamedTuple):
+    header: str
+    cells: list[Label | None]
+    style: Style
+    choices: Area | None = None
+    labels: Sequence[str] = ()
 
-    def column(number: int, name: str, cells: list[Label | None], style: Style) -> None:
-        sheet.header(1, number, name)
-        sheet.widen(number, width_for(cells[:1000]))
-        sheet.inputs(places.records(DATA, number), cells, style)
 
+def columns_of(places: Places, records: Records, targets: Floats | None) -> list[DataColumn]:
+    ensemble, parameters, columns = places.ensemble, places.parameters, []
     for index, source in enumerate(ensemble.inputs):
-        column(
-            index + 1, source.name, records.cells(index, source), styles.LABEL_INPUT if source.labels else styles.INPUT
-        )
-        sheet.widen(index + 1, width_for(source.labels))
-        if source.categories:
-            sheet.drop_downs.append(DropDown(places.records(DATA, index + 1), parameters.inputs[index].labels))
-
+        style = styles.LABEL_INPUT if source.labels else styles.INPUT
+        choices = parameters.inputs[index].labels if index in places.inputs.prepared.labelled else None
+        columns.append(DataColumn(source.name, records.cells(index, source), style, choices, source.labels))
     classes = ensemble.classes
-    for place, target in enumerate(records.targets):
-        cells, style = target.cells, styles.INPUT
+    for target in records.targets:
         if classes and targets is not None and parameters.classes:
             cells = [None if math.isnan(code) else classes.labels[int(code)] for code in targets[:, 0].tolist()]
-            style = styles.LABEL_INPUT if isinstance(classes.labels[0], str) else style
-            sheet.drop_downs.append(DropDown(places.records(DATA, places.first_target), parameters.classes.labels))
-        column(places.first_target + place, target.name, cells, style)
+            style = styles.LABEL_INPUT if isinstance(classes.labels[0], str) else styles.INPUT
+            columns.append(DataColumn(target.name, cells, style, parameters.classes.labels))
+        else:
+            columns.append(DataColumn(target.name, target.cells, styles.INPUT))
     if records.group:
         marks: list[Label | None] = [None if mark is None else plain(mark) for mark in records.group.cells]
-        column(places.group_column, records.group.name, marks, styles.LABEL_INPUT)
-    for place, extra in enumerate(records.kept):
-        column(places.first_kept + place, extra.name, extra.cells, styles.PLAIN)
+        columns.append(DataColumn(records.group.name, marks, styles.LABEL_INPUT))
+    columns += [DataColumn(extra.name, extra.cells, styles.INPUT) for extra in records.kept]
 
-    taken = {name.casefold() for name in (*(source.name for source in ensemble.inputs), *shape.targets, *shape.kept)}
-    title = next(
-        (title for title in ("Record", "Record number") if title.casefold() not in taken), "Row of the records"
-    )
+    taken = {column.header.casefold() for column in columns}
+    title = next((each for each in ("Record", "Record number") if each.casefold() not in taken), "Row of the records")
     numbers: list[Label | None] = list(range(1, len(records) + 1))
-    column(places.number_column, title, numbers, styles.CENTRED.but(ink=styles.GREY))
+    return [*columns, DataColumn(title, numbers, styles.INPUT.but(ink=styles.GREY, align="center"))]
+
+
+def cells_filled(columns: list[DataColumn]) -> list[int]:
+    """For each record."""
+    return [len(row) - row.count(None) - row.count("") for row in zip(*(column.cells for column in columns))]
+
+
+def build(places: Places, columns: list[DataColumn]) -> Sheet:
+    sheet = Sheet(DATA, PURPOSE, frozen="A2", gridlines=True, is_protected=False)
+    for number, column in enumerate(columns, 1):
+        area = places.records(DATA, number)
+        sheet.header(1, number, column.header)
+        sheet.widen(number, width_for([*column.cells[:1000], *column.labels]))
+        sheet.inputs(area, column.cells, column.style)
+        if column.choices:
+            sheet.drop_downs.append(DropDown(area, column.choices))
+        if column.labels:
+            sheet.numbers_as_text = places.records(DATA, 1, number)
     return sheet

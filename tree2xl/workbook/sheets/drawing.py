@@ -135,7 +135,7 @@ def _light_path(
 ) -> None:
     """Below each level stands the row of its lit box, which one conditional format reads."""
     formula, leaf_row = what_if
-    sheet.formula(row, 1, formula, leaf_row, _TRAIL.but(number_format='"What-if path:"'))
+    sheet.formula(row, 1, formula, leaf_row, _TRAIL.but(number_format='"Path to leaf no. "0'))
     for level, trail in enumerate(trails[1:], 1):
         firsts, rows = ArrayLiteral(tuple(trail)), ArrayLiteral(tuple(trail.values()))
         lit = list(trail.values())[bisect_right(list(trail), leaf_row) - 1]
@@ -144,7 +144,7 @@ def _light_path(
             box(level),
             LOOKUP(fixed(row, 1), firsts, rows),
             lit,
-            _TRAIL.but(number_format='"row "0;;'),
+            _TRAIL.but(number_format='"row "0;-0;"-"'),
         )
     area = Area(sheet.name, 2, box(1), row - 3, box(len(trails) - 1) - box(1) + 1)
     sheet.highlights.append(

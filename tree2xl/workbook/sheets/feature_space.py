@@ -10,7 +10,8 @@ from tree2xl.arrays import Floats
 from tree2xl.explain.domains import HIGHEST, LOWEST, Condition, Domain, Edge
 from tree2xl.explain.regions import MOST_REGIONS, Region, cut_plane
 from tree2xl.expression.addresses import Area
-from tree2xl.ir import Leaf, Tree, plain
+from tree2xl.ir import Leaf, Tree
+from tree2xl.workbook.sheets.dots import add_dots
 from tree2xl.workbook.sheets.gallery import fitted_axis
 from tree2xl.workbook.snapshots import Snapshots
 from tree2xl.xlsx import styles
@@ -20,8 +21,6 @@ from tree2xl.xlsx.styles import Style
 
 FEATURE_SPACE = "Feature space"
 _POINTS = 1000
-_DOT_COLOURS = ("8FB0E0", "F0A866", "86CBA5", "DD8F9B", "B8A4D9", "C4AE8E", "B5BAC3")
-"""Light, so that the labels stand out from them."""
 _WIDTH, _HEIGHT = 27.0, 16.0
 _LETTER_WIDTH, _LABEL_HEIGHT = 0.17, 0.5
 """In centimetres."""
@@ -42,8 +41,6 @@ class _Side:
 
     domain: Domain
     axis: Axis
-    positions: Floats
-    """Of the records."""
 
     def at(self, edge: Edge) -> float:
         assert self.axis.low is not None and self.axis.high is not None
@@ -55,7 +52,7 @@ class _Side:
     def condition(self, index: int, span: tuple[Edge, Edge]) -> Condition:
         if self.domain.is_ordered:
             inside = (span[0].last_low < special.value <= span[1].last_low for special in self.domain.specials)
-            return Condition(index, *span, sum(flag << place for place, flag in enumerate(inside)))
+            return Condition(index, *span, sum(1 << place for place, is_inside in enumerate(inside) if is_inside))
         places = self.domain.categories[round(span[0].last_low - 0.5) : round(span[1].last_low - 0.5)]
         return Condition(index, LOWEST, LOWEST, sum(1 << place for place in places))
 
@@ -63,20 +60,8 @@ class _Side:
 def _side(snapshots: Snapshots, index: int, edges: list[Edge], values: Floats) -> _Side:
     domain, name = snapshots.explainer.conditions.domains[index], snapshots.explainer.names[index]
     if not domain.is_ordered:
-        positions = np.full(len(values), np.nan)
-        for position, place in enumerate(domain.categories, 1):
-            positions[values == domain.specials[place].value] = position
-        positions += np.random.default_rng(index).uniform(-0.3, 0.3, len(values)).round(2)
-        return _Side(
-            domain,
-            Axis(
-                f"{name} (numbered as in the key)",
-                0,
-                len(domain.categories) + 1,
-                step=max(1, len(domain.categories) // 20),
-            ),
-            positions,
-        )
+        count = len(domain.categories)
+        return _Side(domain, Axis(f"{name} (numbered as in the key)", 0, count + 1, step=max(1, count // 20)))
     cuts = [edge.readable for edge in edges if math.isfinite(edge.readable)]
     known = values[~np.isnan(values)]
     # A few far-out records would squeeze the rectangles into a corner.
@@ -87,7 +72,7 @@ def _side(snapshots: Snapshots, index: int, edges: list[Edge], values: Floats) -
         min(min(reach), min(cuts, default=math.inf) - margin),
         max(max(reach), max(cuts, default=-math.inf) + margin),
     )
-    return _Side(domain, axis, np.where(np.clip(values, axis.low, axis.high) == values, values, np.nan))
+    return _Side(domain, axis)
 
 
 class _Tables:
@@ -126,7 +111,7 @@ def build(snapshots: Snapshots) -> Sheet:
     top = sheet.heading(
         f"Tree {number} in the plane of {shortened(names[0], 40)} and {shortened(names[1], 40)}",
         (
-            f"Snapshot. Scale: the tree's leaf values{of_output}. Dots are up to {len(rows):,} records; "
+            f"Snapshot. Scale: the tree's leaf values{of_output}. Dots are live, for {len(rows):,} rows of Data; "
             f"those with either value missing or far out are not drawn."
         ),
         (
@@ -151,7 +136,7 @@ def build(snapshots: Snapshots) -> Sheet:
     _add_leaves(tables, snapshots, tree, axes)
     sheet.print_area = Area(sheet.name, 1, 1, min(tables.row - 1, printed + 40), 9)
 
-    dots = _dots(tables, snapshots, rows, sides)
+    dots, tables.row = add_dots(sheet, tables.row, snapshots, rows, axes, (sides[0].axis, sides[1].axis))
     chart.series.extend([*dots, _cut_lines(tables, regions, sides), *_labels(tables, regions, sides, texts)])
     sheet.charts[0] = (top, 1, replace(chart, legend=len(dots) > 1))
     return sheet
@@ -213,25 +198,6 @@ def _add_leaves(tables: _Tables, snapshots: Snapshots, tree: Tree, axes: tuple[i
         styles.PLAIN,
     )
     tables.add("Each leaf's bounds", columns)
-
-
-def _dots(tables: _Tables, snapshots: Snapshots, rows: np.ndarray, sides: list[_Side]) -> list[Series]:
-    classes = snapshots.explainer.ensemble.classes
-    drawn = ~np.isnan(sides[0].positions + sides[1].positions)
-    groups = {"Records": drawn}
-    if classes and snapshots.explainer.targets is not None and len(classes.labels) < len(_DOT_COLOURS):
-        actual = snapshots.explainer.targets[rows, 0]
-        groups = {f"Actual {plain(label)}": drawn & (actual == code) for code, label in enumerate(classes.labels)}
-        groups["No target"] = drawn & np.isnan(actual)
-    columns = {
-        f"{name}: {title}": (side.positions[chosen], styles.PLAIN)
-        for name, chosen in groups.items()
-        for title, side in zip(("across", "up"), sides)
-        if chosen.any()
-    }
-    cells = iter(tables.add("For the picture: records", columns) if columns else ())  # type: ignore[arg-type]
-    shown = ((name, colour) for (name, chosen), colour in zip(groups.items(), _DOT_COLOURS) if chosen.any())
-    return [Series(name, next(cells), next(cells), colour, marker=3) for name, colour in shown]
 
 
 def _cut_lines(tables: _Tables, regions: list[Region], sides: list[_Side]) -> Series:

@@ -16,7 +16,7 @@ from tree2xl.records.extras import Extra
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Scored
 from tree2xl.workbook.shape import Shape
-from tree2xl.workbook_format.names import DATA, FIT, SCORE
+from tree2xl.workbook_format.names import FIT, SCORE
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.grid import Sheet, width_for
 from tree2xl.xlsx.styles import Style
@@ -73,7 +73,7 @@ class _Workings:
         number: Term = 1
         self.numbers, names = np.ones(len(scored.raw)), places.shape.groups
         if places.parameters.groups and marks:
-            number = places.parameters.groups.code_of(here(places.group_column, DATA), len(names)) + 1
+            number = places.parameters.groups.code_of(places.on_data(places.group_column), len(names)) + 1
             self.numbers[:] = [len(names) + 1 if mark is None else names.index(plain(mark)) + 1 for mark in marks.cells]
         self.numbers[np.isnan(self.actuals)] = np.nan
         has_both = AND(ISNUMBER(self.actual), ISNUMBER(here(1, SCORE)))

@@ -19,7 +19,8 @@ PURPOSE = (
 def build(places: Places, scored: Scored, formats: Formats) -> Sheet:
     ensemble, rows, columns = places.ensemble, places.shape.rows, places.score
     sheet = Sheet(SCORE, PURPOSE, frozen="C2", gridlines=True)
-    sheet.header(1, 1, RECORD, width=9)
+    sheet.filtered = places.records(SCORE, 1, columns.shown[-1])
+    sheet.header(1, 1, RECORD, width=11)
     sheet.fill(2, 1, rows, places.inputs.record, scored.numbers, styles.CENTRED)
 
     for result in columns.columns(scored, formats, places.inputs.offset):

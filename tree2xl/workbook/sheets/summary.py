@@ -1,23 +1,20 @@
 """Summary: what the workbook is, whether it still matches the library, and how to read it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tree2xl.errors import counted
 from tree2xl.expression.addresses import Area
-from tree2xl.expression.functions import COUNTA, COUNTIF, IF, LEFT
-from tree2xl.expression.nodes import Expr, WholeColumns, joined
 from tree2xl.version import __version__
 from tree2xl.workbook.places import Places
-from tree2xl.workbook.sheets import check
+from tree2xl.workbook.sheets import status
+from tree2xl.workbook.sheets.status_workings import StatusWorkings
 from tree2xl.workbook_format.manifest import FORMAT_VERSION
-from tree2xl.workbook_format.names import DATA, SUMMARY
+from tree2xl.workbook_format.names import SUMMARY
 from tree2xl.xlsx import styles
-from tree2xl.xlsx.grid import Highlight, Sheet, lines_for
+from tree2xl.xlsx.grid import Sheet, lines_for
 from tree2xl.xlsx.styles import Style
 
-STATUS = Area(SUMMARY, 4, 2)
 _WIDTH = 118
 _KEY = Style(bold=True, vertical="top", wrap=True)
 
@@ -35,7 +32,7 @@ class Story:
 def build(
     places: Places,
     story: Story,
-    statuses: list[str],
+    figures: StatusWorkings,
     sheet_map: Sequence[tuple[str, str, str]],
     left_out: Sequence[tuple[str, str]],
 ) -> Sheet:
@@ -44,8 +41,8 @@ def build(
     sheet.heading(
         "This workbook is the model", "Plain formulas, with no macros, calculate what the trained model predicts."
     )
-    _add_status(sheet, places, Counter(statuses))
-    row = STATUS.row + 2
+    status.add_status(sheet, places, figures)
+    row = status.LAST_ROW + 1 if places.inputs.worst_label else status.STATUS.row + 1
 
     def section(title: str, entries: Sequence[tuple[str, str]], looks: Sequence[Style] = ()) -> int:
         nonlocal row
@@ -68,59 +65,34 @@ def build(
     sheet.links += [(Area(SUMMARY, first + place, 1), target) for place, (_, target, _) in enumerate(sheet_map)]
     section("How to read it", _guide(places))
     key = {
-        ("Yellow", "A cell for you to type in. Leave all others as they are."): styles.INPUT,
+        ("Yellow", "A cell for you to type in. The others are protected, with no password."): styles.INPUT,
         ("Orange", "The path that the What-if record takes through a tree."): Style(fill=styles.ORANGE),
         ("Red", "A high value, or one that raises the score."): Style(fill=styles.DIVERGING[-1]),
         ("Blue", "A low value, or one that lowers the score."): Style(fill=styles.DIVERGING[0]),
     }
     section("Colours", list(key), list(key.values()))
+    section("Before you pass it on", _on_the_records(places))
     section("Assumed", [("", assumption) for assumption in story.assumptions])
     section("Left out", left_out)
     section("Notes", [("", note) for note in story.notes])
     return sheet
 
 
-def _add_status(sheet: Sheet, places: Places, saved: Counter[str]) -> None:
-    shape = places.shape
-
-    def count(word: str) -> Expr:
-        return COUNTIF(check.status_area(places).ref, word)
-
-    failed = " of the records no longer match the library. See Check."
-    matched = " records match the library's own predictions."
-    if not shape.records:
-        text = "An empty template: paste records into Data."
-    elif shape.compared:
-        text = "No record is as it was supplied, so none can be compared with the library."
-    else:
-        text = "Not checked: the library's own predictions are not in this workbook."
-    verdict = IF(count(check.OK) > 0, joined("OK: ", count(check.OK), matched), text)
-    verdict = IF(count(check.FAILED) > 0, joined("FAILED: ", count(check.FAILED), failed), verdict)
-    asides = {
-        check.CHANGED: " changed since.",
-        check.NEW: " new.",
-        check.ERROR: " cannot be scored: see the errors in Score.",
-    }
-    formula = joined(
-        verdict, *(IF(count(word) > 0, joined(" ", count(word), aside), "") for word, aside in asides.items())
-    )
-    if saved[check.FAILED] or saved[check.OK]:
-        text = f"FAILED: {saved[check.FAILED]}{failed}" if saved[check.FAILED] else f"OK: {saved[check.OK]}{matched}"
-    look = Style(bold=True, size=12, fill=styles.DOUBT_FILL, vertical="center")
-    sheet.put(STATUS.row, 1, "Live check", _KEY.but(size=12, vertical="center"))
-    sheet.formula(STATUS.row, STATUS.column, formula, text, look)
-    sheet.heights[STATUS.row] = 24
-    # A conditional format cannot read another sheet.
-    faults = STATUS.cell(1, -1)
-    faulty = Style('0" at fault";;', bold=True, ink=styles.RED, align="left")
-    sheet.formula(faults.row, faults.column, count(check.FAILED) + count(check.ERROR), saved[check.FAILED], faulty)
-    sheet.highlights.append(Highlight(STATUS, faults.ref > 0, styles.BAD_FILL, styles.RED))
-    sheet.highlights.append(Highlight(STATUS, LEFT(STATUS.ref, 2).eq("OK"), styles.GOOD_FILL, styles.GREEN))
-
-    inputs, last_row = len(places.ensemble.inputs), shape.rows + 1
-    overflow = COUNTA(WholeColumns(DATA, 1, inputs)) > COUNTA(Area(DATA, 1, 1, last_row, inputs).ref)
-    warning = f"Data has values below row {last_row}, the last that is scored. Ask for a workbook with more spare rows."
-    sheet.formula(STATUS.row + 1, 2, IF(overflow, warning, ""), "", Style(bold=True, ink=styles.RED))
+def _on_the_records(places: Places) -> list[tuple[str, str]]:
+    """What someone could still learn of the supplied records once Data is cleared."""
+    shape, left = places.shape, []
+    if shape.compared:
+        left.append("each record's prediction and a fingerprint, which could confirm a guess at its values (Originals)")
+    if shape.explain:
+        left.append("single records' SHAP values and ICE curves, and each feature's spread (SHAP, ICE, PDP)")
+    left.append("each feature's typical value (What-if workings)")
+    if shape.seen or shape.groups:
+        left.append("labels and groups that the records had (Model)")
+    if shape.counted_trees < len(places.ensemble.trees):
+        left.append("the counts that are marked as snapshots (the tree sheets)")
+    model = "A model's own thresholds, leaves and labels can be personal data too."
+    cleared = f"Clearing Data, record numbers included, clears the records. What stays: {'; '.join(left)}."
+    return [*([("The records", cleared)] if shape.records else []), ("The model", model)]
 
 
 def _guide(places: Places) -> list[tuple[str, str]]:
@@ -138,7 +110,7 @@ def _guide(places: Places) -> list[tuple[str, str]]:
         (
             "Your own records",
             f"Paste values into Data, down to row {shape.rows + 1:,}, and read the results in the same row of Score. "
-            "An empty cell is a missing value. Clear cells; do not cut them or delete their rows.",
+            "An empty cell is a missing value. You may sort, insert and delete rows; a record keeps its number.",
         ),
         (
             "Errors",

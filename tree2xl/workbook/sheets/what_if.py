@@ -17,7 +17,7 @@ from tree2xl.workbook.sheets.what_if_tables import add_curve, add_trees
 from tree2xl.workbook.sheets.what_if_workings import TYPICAL
 from tree2xl.workbook.starting_point import StartingPoint
 from tree2xl.workbook_format.manifest import WhatIfMap
-from tree2xl.workbook_format.names import DATA, WHAT_IF, WHAT_IF_WORKINGS
+from tree2xl.workbook_format.names import WHAT_IF, WHAT_IF_WORKINGS
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.charts import Chart
 from tree2xl.xlsx.grid import DropDown, Highlight, Sheet, width_for
@@ -135,11 +135,11 @@ def _add_features(sheet: Sheet, places: Places, start: StartingPoint) -> None:
 
     chosen, typed, originals, used = own.chosen_record.ref, here(_TYPED), [], []
     for index, source in enumerate(inputs):
-        on_data = INDEX(places.records(DATA, index + 1).ref, chosen)
+        on_data = INDEX(places.data, chosen + 1, index + 1)
         originals.append(IF(chosen.eq(0), own.by_input.cell(index, TYPICAL).ref, IF(on_data.eq(""), word, on_data)))
         is_a_label = "missing" in map(str.casefold, source.labels)
         used.append(IF(typed.eq(""), here(_STARTING), typed if is_a_label else IF(typed.eq("missing"), word, typed)))
-        if source.categories:
+        if index in own.inputs.prepared.labelled:
             choices = places.parameters.inputs[index].labels
             sheet.drop_downs.append(DropDown(own.overrides.cell(index), choices._replace(height=choices.height + 1)))
     values = [word if cell is None else cell for cell in start.cells]
@@ -169,7 +169,7 @@ def _add_warnings(sheet: Sheet, places: Places, start: StartingPoint, raw: Float
     ]
     warnings = [_warning(places, index) for index in range(len(inputs))]
     sheet.formulas(first, _FLAG, warnings, saved, styles.Style(bold=True, ink=styles.RED, align="center"))
-    on_data = [None if source.labels else places.records(DATA, index + 1).ref for index, source in enumerate(inputs)]
+    on_data = [None if source.labels else places.column_of_data(index + 1) for index, source in enumerate(inputs)]
     for column, function, extreme in ((_LOWEST, MIN, np.fmin), (_HIGHEST, MAX, np.fmax)):
         extremes = extreme.reduce(raw, initial=np.nan).tolist()
         formulas = [each and IF(COUNT(each).eq(0), "", function(each)) for each in on_data]

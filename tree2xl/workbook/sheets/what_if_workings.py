@@ -3,13 +3,13 @@
 import numpy as np
 
 from tree2xl.expression.addresses import Area, across, fixed, here
-from tree2xl.expression.functions import AND, COUNTA, EXACT, IF, INDEX, ISNUMBER, MATCH, MIN, NA, ROW
+from tree2xl.expression.functions import EXACT, IF, INDEX, ISNUMBER, MATCH, MIN, NA, ROW
 from tree2xl.expression.nodes import Expr, Literal, joined
 from tree2xl.workbook.places import FIRST_CURVE_ROW, WHAT_IF_ROW, Places, WhatIfPlaces
 from tree2xl.workbook.scored import Formats
-from tree2xl.workbook.scoring import walks
+from tree2xl.workbook.scoring.abreast import add_scoring
 from tree2xl.workbook.starting_point import StartingPoint
-from tree2xl.workbook_format.names import DATA, WHAT_IF_WORKINGS
+from tree2xl.workbook_format.names import WHAT_IF_WORKINGS
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.grid import Sheet, width_for
 
@@ -32,22 +32,7 @@ def build(places: Places, start: StartingPoint, formats: Formats) -> Sheet:
     _add_table_by_input(sheet, places, start)
     _add_raw(sheet, places, start)
 
-    sheet.header(1, own.inputs.first, "In use")
-    sheet.down(2, own.inputs.first, scored.numbers, styles.CENTRED)
-    own.inputs.write(sheet, own.rows, lambda index: here(own.first_raw + index), scored.raw)
-    for number, (tree, tables, first) in enumerate(zip(ensemble.trees, places.trees, own.first_columns)):
-        reached = scored.places(number)
-        for column, header, formula, values in walks.walk_columns(tree, tables, own.inputs, first, reached):
-            sheet.header(1, column, f"{tables.sheet}: {header.lower()}")
-            sheet.fill(2, column, own.rows, formula, values)
-        for value in range(ensemble.leaf_width):
-            column, formula = own.score.values[number, value], walks.value_formula(tables, value, sheet.name, first)
-            sheet.header(1, column, own.score.value_header(number, value))
-            sheet.fill(2, column, own.rows, formula, walks.value_results(tree, value, reached), formats.margin)
-
-    for result in own.score.columns(scored, formats, own.inputs.offset):
-        sheet.header(1, result.column, result.header)
-        sheet.fill(2, result.column, own.rows, result.formula, result.values, result.style)
+    add_scoring(sheet, places, own, scored, formats)
     if own.points:
         _add_plotted(sheet, places, start, formats)
     return sheet
@@ -61,10 +46,9 @@ def _add_choices(sheet: Sheet, places: Places, start: StartingPoint) -> None:
         sheet.put(area.row, 1, title, styles.BOLD)
         sheet.formula(area.row, area.column, formula, value)
 
-    row_of_data = INDEX(places.records(DATA, 1, places.number_column).ref, record, 0)
-    is_record = IF(AND(record >= 1, record <= places.shape.rows), COUNTA(row_of_data), 0) > 0
-    chosen_record = IF(record.eq(""), 0, IF(is_record, record, NA()))
-    add(own.chosen_record, "Starting record (0 for typical values)", chosen_record, start.record or 0)
+    numbers = places.records(places.layout.calculation, places.inputs.in_use.column).ref
+    chosen_record = IF(record.eq(""), 0, MATCH(record, numbers, 0))
+    add(own.chosen_record, "Starting record's place (0 for typical values)", chosen_record, start.record or 0)
     if own.points:
         add(
             own.chosen_input, "Feature to vary", MATCH(True, own.by_input.column_at(IS_VARIED).ref, 0), start.varied + 1

@@ -1,0 +1,79 @@
+"""The records that a workbook holds now."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tree2xl.arrays import Flags, Floats
+from tree2xl.checking.witness import as_numbers, class_place, label_in, raw_of
+from tree2xl.expression.operators import REFUSED
+from tree2xl.ir import Ensemble, Input
+from tree2xl.workbook_format.manifest import Manifest, NewLabelsMap
+from tree2xl.workbook_format.names import ALLOWED, DATA
+from tree2xl.xlsx.reading import EVERY_ROW, SavedBook
+from tree2xl.xlsx.values import CellError, Value
+
+_UNCALCULATED = CellError("#N/A")
+
+
+class DataSheet:
+    def __init__(self, book: SavedBook, ensemble: Ensemble, manifest: Manifest, rows: int) -> None:
+        """`rows` are those that are scored."""
+        self._book, self._ensemble, self._manifest = book, ensemble, manifest
+        has_formulas = any(column.runs for column in book[DATA].columns.values())
+        sheet = book.read(DATA, EVERY_ROW) if has_formulas else book[DATA]
+        saved = [sheet[number] for number in range(1, manifest.data_columns + 1)]
+        self._columns: list[list[Value]] = []
+        for column in saved:
+            # Someone's formula that was saved without a value is of no use as a record.
+            results = {row: _UNCALCULATED if value is None else value for row, value in column.results.items()}
+            self._columns.append(list(map((column.constants | results).get, range(2, rows + 2))))
+        self.in_use: Flags = np.array([any(value is not None for value in row) for row in zip(*self._columns)])
+        self.beyond = len({row for column in saved for row in column.rows_below(rows + 1)})
+        """How many rows lie below the last scored one."""
+
+    @cached_property
+    def raw(self) -> Floats:
+        """For every row. What the formulas turn into an error is REFUSED."""
+        raw = raw_of(self._ensemble, list(zip(*self._columns)))
+        if places := self._manifest.new_labels:
+            for index, source in enumerate(self._ensemble.inputs):
+                if source.categories and not source.takes_any_label:
+                    raw[self._stopped(places, source, self._columns[index]), index] = REFUSED
+        return raw
+
+    def _stopped(self, places: NewLabelsMap, source: Input, cells: list[Value]) -> list[bool]:
+        known: set[Value] = {*source.labels, *source.choices}
+        if (seen := places.seen.get(source.name)) and seen.sheet in self._book.parts:
+            known.update(
+                map(self._book[seen.sheet][seen.column].constants.get, range(seen.row, seen.row + seen.height))
+            )
+        switch = self._book[self._manifest.status.sheet][places.switch.column].constants.get(places.switch.row)
+        takes_new = str(switch).lower() == ALLOWED
+
+        def is_stopped(cell: Value) -> bool:
+            if cell is None or cell == "" or isinstance(cell, CellError):
+                return False
+            if source.choices:
+                return cell not in known and not takes_new
+            if not isinstance(cell, str):
+                return source.needs_text or label_in(cell) not in known
+            is_damaged = " ".join(filter(None, cell.split(" "))) in source.labels
+            return cell not in known and (is_damaged or not takes_new)
+
+        return list(map(is_stopped, cells))
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """What Check knows each row by."""
+        own, places = as_numbers([self._columns[-1]])[0], np.arange(1.0, len(self.in_use) + 1)
+        by_place = np.where(places > np.fmax.reduce(own, initial=0), places, np.nan)
+        return np.where(np.isnan(own), by_place, own)
+
+    def targets(self, count: int) -> Floats:
+        """As numbers or class codes, with NaN where a record has none."""
+        first, classes = len(self._ensemble.inputs), self._ensemble.classes
+        columns = self._columns[first : first + count]
+        values = np.array([class_place(classes, cells) for cells in columns], float) if classes else as_numbers(columns)
+        values = values.reshape(len(columns), len(self.in_use)).T
+        return np.where(values < 0, np.nan, values) if classes else values

@@ -1,0 +1,119 @@
+"""Originals: what the live checks hold the workbook to. It has the library's answers, and the model's numbers again."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tree2xl.expression.addresses import LAST_ROW, Area
+from tree2xl.workbook.comparison import Comparison, label_title, number_titles
+from tree2xl.workbook.places import Places
+from tree2xl.workbook.scoring import walks
+from tree2xl.workbook_format import fingerprints
+from tree2xl.workbook_format.manifest import CheckMap, FingerprintMap
+from tree2xl.workbook_format.names import MODEL, ORIGINALS
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Lookup, Sheet
+
+PURPOSE = (
+    "Constants for the live check: the library's answer for each record, by its number, and a second copy of the "
+    "model's numbers, so that a change to any of them shows. Do not edit."
+)
+_FINGERPRINT, _TOLERANCE, _LABEL, _IS_TIED = range(1, 5)
+
+
+class Copy(NamedTuple):
+    """Cells that formulas read, and their copy here."""
+
+    live: Area
+    original: Area
+    columns: Sequence[Sequence[Any]]
+    title: str
+
+
+class Originals:
+    def __init__(self, places: Places) -> None:
+        self._places, shape, ensemble = places, places.shape, places.ensemble
+        self.answers: CheckMap | None = None
+        self._first_copy = 2
+        if shape.compared:
+            has_labels = ensemble.classes is not None and ensemble.has_prediction
+            first, count = _IS_TIED + 1 if has_labels else _LABEL, len(number_titles(ensemble, shape.compared))
+            targets = places.after_actuals - places.first_actual
+            weights = Area(ORIGINALS, 2, first + count + 1, 2, len(ensemble.inputs) + targets)
+            label, numbers = _LABEL if has_labels else None, list(range(first, first + count))
+            self.answers = CheckMap(shape.compared, _TOLERANCE, label, numbers, FingerprintMap(_FINGERPRINT, weights))
+            self._first_copy = weights.column + weights.width + 1
+
+    def by_record(self, column: int) -> Area:
+        # Gnumeric cannot take the INDEX of a single cell.
+        return Area(ORIGINALS, 2, column, max(2, self._places.shape.records))
+
+    @property
+    def is_tied(self) -> Area:
+        return self.by_record(_IS_TIED)
+
+    def _constants(self) -> Iterator[tuple[str, list[Area], list[list[Any]]]]:
+        """A title, the places that hold the same constants, and those by column."""
+        places, rows = self._places, self._places.parameters.rows
+        yield MODEL, [Area(MODEL, 2, 2, len(rows), 2)], [[row.value for row in rows], [row.code for row in rows]]
+        for tree, own in zip(places.ensemble.trees, places.trees):
+            leaves = [[leaf.id for leaf in tree.leaves], *map(list, zip(*(leaf.values for leaf in tree.leaves)))]
+            yield "Leaves", [own.leaf_ids._replace(width=len(leaves))], leaves
+            if tree.splits:
+                shown = Area(own.sheet, 2, places.tree_columns.threshold, len(tree.splits))
+                areas = list(dict.fromkeys([shown, own.thresholds]))
+                yield "Thresholds", areas, [list(map(walks.compared_with, tree.splits))]
+            if own.walk:
+                table = walks.walk_table(tree, places.inputs)
+                yield "Walks", [own.walk._replace(width=len(table))], table
+            if own.weight:
+                yield "Tree weights", [own.weight], [[tree.weight]]
+
+    @cached_property
+    def copies(self) -> list[Copy]:
+        """Those of one title stand one below another."""
+        copies: list[Copy] = []
+        free: dict[str, tuple[int, int]] = {}
+        free_column = self._first_copy
+        for title, areas, columns in self._constants():
+            height, width = areas[0][3:]
+            if title not in free or free[title][0] + height > LAST_ROW:
+                free[title], free_column = (2, free_column), free_column + width
+            original = Area(ORIGINALS, *free[title], height, width)
+            free[title] = original.row + height, original.column
+            copies += [Copy(area, original, columns, title) for area in areas]
+        return copies
+
+    def build(self, comparison: Comparison) -> Sheet:
+        sheet = Sheet(ORIGINALS, PURPOSE, frozen="A2", gridlines=True)
+        if self.answers:
+            self._add_answers(sheet, self.answers, comparison)
+        for copy in {copy.original: copy for copy in self.copies}.values():
+            for column, values in enumerate(copy.columns, copy.original.column):
+                if copy.original.row == 2:
+                    sheet.header(1, column, f"Copy: {copy.title}")
+                sheet.down(copy.original.row, column, values)
+        return sheet
+
+    def _add_answers(self, sheet: Sheet, columns: CheckMap, comparison: Comparison) -> None:
+        ensemble, scored = self._places.ensemble, comparison.scored
+        assert isinstance(columns.supplied, FingerprintMap)
+
+        def add(column: int, header: str, values: Any, style: styles.Style = styles.PLAIN) -> None:
+            sheet.header(1, column, header)
+            sheet.down(2, column, values, style)
+
+        add(_FINGERPRINT, "Fingerprint", fingerprints.fingerprints(scored.fingerprint_sums))
+        add(_TOLERANCE, "Tolerance", comparison.gaps[1], styles.SCIENTIFIC)
+        if columns.label and ensemble.classes:
+            labels = Lookup(ensemble.classes.labels, comparison.native_classes)
+            add(_LABEL, f"Native {label_title(ensemble)}", labels, styles.CENTRED)
+            add(_IS_TIED, "1 if rounding decides it", np.asarray(comparison.is_tied, dtype=int), styles.CENTRED)
+        for column, title, values in zip(
+            columns.numbers, number_titles(ensemble, columns.compared), comparison.native.T
+        ):
+            add(column, f"Native {title}", values)
+        for column, weights in enumerate(scored.fingerprint_weights.T, columns.supplied.weights.column):
+            add(column, "Fingerprint's weights", weights)

@@ -1,0 +1,125 @@
+"""The live check at the top of Summary. It starts with OK only when every result can be relied on."""
+
+from typing import NamedTuple
+
+from tree2xl.expression.addresses import Area
+from tree2xl.expression.functions import IF, IFERROR, LEFT
+from tree2xl.expression.nodes import Expr, Literal, joined
+from tree2xl.workbook.places import Places
+from tree2xl.workbook.scoring import new_labels
+from tree2xl.workbook.sheets.status_workings import Figure, StatusWorkings
+from tree2xl.workbook_format.names import ALLOWED, STATUS_NAME, SUMMARY
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import DropDown, Highlight, Sheet
+from tree2xl.xlsx.styles import Style
+
+STATUS = Area(SUMMARY, 4, 2)
+LAST_ROW = new_labels.SWITCH.row
+_GOOD, _BAD, _STOPPED = "OK", "FAILED", "no"
+_UNDO = " Undo that with Ctrl+Z, or start again from a fresh copy."
+
+
+class _Text(NamedTuple):
+    formula: Expr
+    saved: str
+
+
+def _text(*parts: str | Figure | _Text) -> _Text:
+    formula = joined(*(part if isinstance(part, str) else part[0] for part in parts))
+    return _Text(formula, "".join(part if isinstance(part, str) else str(part.saved) for part in parts))
+
+
+def _if_any(count: Figure, then: _Text, otherwise: _Text | None = None) -> _Text:
+    otherwise = otherwise or _Text(Literal(""), "")
+    return _Text(IF(count.cell > 0, then.formula, otherwise.formula), then.saved if count.saved else otherwise.saved)
+
+
+def _faults(places: Places, figures: StatusWorkings) -> list[tuple[Figure, _Text]]:
+    """Each with the figure that counts it, causes before their effects."""
+    by_kind = IF(
+        figures.fault.cell.eq(new_labels.NEW),
+        "has a label that the model does not know. Correct it, or turn on the switch below.",
+        IF(
+            figures.fault.cell.eq(new_labels.DAMAGED),
+            "has a label with stray spaces, or one that was turned into a number or a date. Enter it again, as text.",
+            "has a value that the model does not take. Correct it.",
+        ),
+    )
+    unscored = _text(
+        *("records that cannot be scored: ", figures.errors, ". The first is row ", figures.first_error),
+        *(" of Data, where '", figures.column_at_fault, "' ", _Text(by_kind, "")),
+    )
+    beyond = (
+        f"Data has values below row {places.shape.rows + 1}, the last that is scored. Move them up or clear them, "
+        "or ask for a workbook with more spare rows."
+    )
+    moved = "' is not where it was. A column was inserted, moved or renamed, or the header row was moved."
+    failed = _text(
+        *("records whose results are not the model's: ", figures.failed, ". See Check, from row "),
+        *(figures.first_failed, ". A calculated cell was typed over, moved or sorted.", _UNDO),
+    )
+    return [
+        (figures.moved, _text("Data's column '", figures.first_moved, moved, _UNDO)),
+        (
+            figures.altered,
+            _text("the model's own numbers or labels were changed on ", figures.where_altered, ".", _UNDO),
+        ),
+        (
+            figures.tests_failed,
+            _text("test records with a wrong answer: ", figures.tests_failed, ". See Test records.", _UNDO),
+        ),
+        (figures.failed, failed),
+        (figures.what_if_faults, _text("a result on What-if was typed over.", _UNDO)),
+        (figures.errors, unscored),
+        (figures.beyond, _text(beyond)),
+    ]
+
+
+def _without_faults(figures: StatusWorkings) -> _Text:
+    asides = _text(
+        _if_any(figures.changed, _text(" ", figures.changed, " changed since.")),
+        _if_any(figures.new, _text(" ", figures.new, " new.")),
+        _if_any(figures.in_use, _text(""), _text(" Data is empty: paste records into it.")),
+    )
+    meaning = " This says that the workbook is a faithful copy of the model, and not that the model is good."
+    matching = " match the library's own predictions."
+    if figures.tests_by_library:
+        otherwise = _text(f"{_GOOD}: ", figures.tests_passed, f" built-in test records{matching}", asides, meaning)
+    else:
+        otherwise = _text(
+            "Not checked: the library's own predictions for these records are not in this workbook.", asides
+        )
+    return _if_any(
+        figures.matching, _text(f"{_GOOD}: ", figures.matching, f" records{matching}", asides, meaning), otherwise
+    )
+
+
+def add_status(sheet: Sheet, places: Places, figures: StatusWorkings) -> None:
+    status = _without_faults(figures)
+    for count, fault in _faults(places, figures)[::-1]:
+        status = _if_any(count, _text(f"{_BAD}: ", fault), status)
+    formula = IFERROR(status.formula, f"{_BAD}: the workings of this check were changed.{_UNDO}")
+    key = Style(bold=True, size=12, vertical="center", wrap=True)
+    sheet.put(STATUS.row, 1, "Live check", key)
+    sheet.formula(STATUS.row, STATUS.column, formula, status.saved, key.but(fill=styles.DOUBT_FILL))
+    sheet.heights[STATUS.row] = 52
+    sheet.names[STATUS_NAME] = STATUS
+    sheet.highlights.append(Highlight(STATUS, LEFT(STATUS.ref, len(_BAD)).eq(_BAD), styles.BAD_FILL, styles.RED))
+    if places.inputs.worst_label:
+        _add_switch(sheet, figures)
+    sheet.highlights.append(Highlight(STATUS, LEFT(STATUS.ref, len(_GOOD)).eq(_GOOD), styles.GOOD_FILL, styles.GREEN))
+
+
+def _add_switch(sheet: Sheet, figures: StatusWorkings) -> None:
+    switch, count = new_labels.SWITCH, STATUS.cell(1)
+    outcome = IF(switch.ref.eq(ALLOWED), ". They are scored as the library would score them.", ". They are not scored.")
+    text = _text(
+        _if_any(figures.new_labels, _text("Records with a new label: ", figures.new_labels, _Text(outcome, ""), " ")),
+        _if_any(figures.damaged_labels, _text("Records with a damaged label: ", figures.damaged_labels, ".")),
+    )
+    sheet.formula(count.row, count.column, text.formula, text.saved, styles.BOLD)
+    has_new = count.ref.ne("")
+    sheet.highlights += [Highlight(area, has_new, styles.DOUBT_FILL) for area in (STATUS, count)]
+    sheet.put(switch.row, 1, "Score new labels anyway?", styles.BOLD)
+    sheet.inputs(switch, [_STOPPED], styles.LABEL_INPUT)
+    sheet.drop_downs.append(DropDown(switch, (_STOPPED, ALLOWED)))

@@ -1,0 +1,191 @@
+"""Status workings: all that the live check on Summary counts, and where the first of each fault stands."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tree2xl.expression.addresses import Area, fixed, here
+from tree2xl.expression.evaluation import refusing_parts
+from tree2xl.expression.functions import (
+    COLUMN,
+    COUNT,
+    COUNTA,
+    COUNTIF,
+    EXACT,
+    IF,
+    IFERROR,
+    INDEX,
+    ISERROR,
+    MATCH,
+    MAX,
+    OR,
+    SUM,
+    SUMPRODUCT,
+)
+from tree2xl.expression.nodes import Expr, Literal, WholeColumns, joined
+from tree2xl.workbook.comparison import CHANGED, ERROR, FAILED, NEW, OK, UNCHECKED, Comparison
+from tree2xl.workbook.places import WHAT_IF_ROW, Places
+from tree2xl.workbook.scoring import new_labels
+from tree2xl.workbook.scoring.prepared import Held
+from tree2xl.workbook.sheets import check, made_up
+from tree2xl.workbook.sheets.originals import Copy
+from tree2xl.workbook_format.names import MODEL, STATUS_WORKINGS, WHAT_IF_WORKINGS
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Sheet, width_for
+
+PURPOSE = "Live workings of the check on Summary: its counts, the columns of Data, and the tables of the model."
+_NAME, _IS_MOVED, _FAULT, _SHEET, _CELLS, _CHANGES = 4, 5, 6, 8, 9, 10
+_MOST_TERMS = 30
+
+
+class Figure(NamedTuple):
+    """A cell of this sheet, and what it holds when saved."""
+
+    cell: Expr
+    saved: Any
+
+
+def _changes_in(copy: Copy) -> Expr:
+    live, original = copy.live.ref, copy.original.ref
+    changes = IFERROR(SUMPRODUCT(1 * live.ne(original)), 1)
+    if copy.live.sheet != MODEL:
+        return changes
+    # Labels differ by case too. Over ranges, LibreOffice's EXACT is right only for text, and Gnumeric's is an error.
+    return MAX(changes, IFERROR(SUMPRODUCT(1 - EXACT(joined(live, ""), joined(original, ""))), 0))
+
+
+class StatusWorkings:
+    """The sheet is built at once, since Summary, which comes first, reads its figures."""
+
+    def __init__(
+        self, places: Places, headers: Sequence[str], copies: Sequence[Copy], records: Comparison, tests: Comparison
+    ) -> None:
+        """`headers` are Data's."""
+        self._places, self._row = places, places.highest_number.row
+        self.sheet = Sheet(STATUS_WORKINGS, PURPOSE, frozen="A2", gridlines=True)
+        self.sheet.header(1, 1, "Figure", 46)
+        self.sheet.header(1, 2, "Value", 30)
+        count = places.shape.records
+        self._add("Highest record number on Data", MAX(places.column_of_data(places.number_column)), count)
+        self.in_use = self._add("Rows in use", COUNT(self._on_calculation(places.inputs.in_use.column)), count)
+        self._count_statuses(Counter(records.statuses), records.statuses)
+        self._count_new_labels()
+        self._add_columns(headers)
+        self._add_copies(copies)
+
+        self.tests_by_library = tests.by_library
+        saved, on_tests = tests.statuses.count(OK), made_up.status_area(tests)
+        self.tests_passed = self._add("Test records that match", COUNTIF(on_tests.ref, OK), saved)
+        self.tests_failed = self._add(
+            "Test records that do not", on_tests.height - self.tests_passed.cell, on_tests.height - saved
+        )
+        self.what_if_faults = self._add("Results on What-if that are not its workings'", self._what_if_faults(), 0)
+
+    def _add(self, title: str, formula: Expr, saved: Any) -> Figure:
+        self.sheet.put(self._row, 1, title)
+        self.sheet.formula(self._row, 2, formula, saved, styles.Style(align="right"))
+        self._row += 1
+        return Figure(fixed(self._row - 1, 2, STATUS_WORKINGS), saved)
+
+    def _on_calculation(self, column: int) -> Expr:
+        return self._places.records(self._places.layout.calculation, column).ref
+
+    def _count_statuses(self, saved: Counter[str], statuses: list[str]) -> None:
+        on_check = check.status_area(self._places).ref
+        sound = [
+            self._add(f"Records that read '{word}' on Check", COUNTIF(on_check, word), saved[word])
+            for word in (OK, CHANGED, NEW, UNCHECKED, ERROR)
+        ]
+        self.matching, self.changed, self.new, self.unchecked, self.errors = sound
+        # A row whose status has itself been lost counts as failed.
+        unaccounted = self.in_use.cell - SUM(*(each.cell for each in sound))
+        self.failed = self._add("Records that fail", MAX(COUNTIF(on_check, FAILED), unaccounted), saved[FAILED])
+        first = statuses.index(FAILED) + 2 if saved[FAILED] else 0
+        self.first_failed = self._add("Row of the first that fails", IFERROR(MATCH(FAILED, on_check, 0) + 1, 0), first)
+        self.first_error = self._add("Row of the first error", IFERROR(MATCH(ERROR, on_check, 0) + 1, 0), 0)
+
+    def _count_new_labels(self) -> None:
+        worst = self._places.inputs.worst_label
+        self.new_labels, self.damaged_labels = (
+            self._add(title, COUNTIF(self._on_calculation(worst.column), kind) if worst else Literal(0), 0)
+            for title, kind in (
+                ("Records with a new label", new_labels.NEW),
+                ("Records with a damaged label", new_labels.DAMAGED),
+            )
+        )
+
+    def _fault_of(self, index: int) -> Expr:
+        """In the first row with an error: 1 or 2 for this input's label, 3 for any other fault in it, and else 0."""
+        block = self._places.inputs
+        parts = (
+            part
+            for each in self._places.ensemble.every_feature
+            if each.inputs[-1] == index
+            for part in refusing_parts(each.expression)
+        )
+        cells = [
+            block.clean(index),
+            *(block.cell(Held(part)) for part in dict.fromkeys(parts) if Held(part) in block.prepared.offsets),
+        ]
+
+        def in_that_row(column: int) -> Expr:
+            return INDEX(WholeColumns(block.sheet, column, column), self.first_error.cell)
+
+        fault: Expr = IF(OR(*(ISERROR(in_that_row(cell.column)) for cell in cells[:_MOST_TERMS])), 3, 0)
+        if kind := block.kind_of_label(index):
+            label = IFERROR(in_that_row(kind.column), new_labels.KNOWN)
+            fault = IF(label > new_labels.worst_allowed(), label, fault)
+        return IF(self.first_error.cell.eq(0), 0, fault)
+
+    def _add_columns(self, headers: Sequence[str]) -> None:
+        sheet, places, inputs = self.sheet, self._places, len(self._places.ensemble.inputs)
+        names, moved = (Area(STATUS_WORKINGS, 2, column, max(2, len(headers))) for column in (_NAME, _IS_MOVED))
+        sheet.header(1, _NAME, "Column of Data", width_for(headers, 16))
+        sheet.header(1, _IS_MOVED, "1 if it has moved")
+        sheet.header(1, _FAULT, "Its fault in the first row with an error", 20)
+        sheet.down(2, _NAME, headers)
+        has_header = (EXACT(INDEX(places.data, 1, column), here(_NAME)) for column in range(1, len(headers) + 1))
+        starts_at_a = COLUMN(INDEX(places.data, 1, 1)).eq(1)
+        formulas = [IFERROR(IF(each, IF(starts_at_a, 0, 1), 1), 1) for each in has_header]
+        sheet.formulas(2, _IS_MOVED, formulas, [0] * len(headers))
+        sheet.formulas(2, _FAULT, list(map(self._fault_of, range(inputs))), [0] * inputs)
+
+        self.moved = self._add("Columns of Data that have moved", SUM(moved.ref), 0)
+        self.first_moved = self._add("The first of them", IFERROR(INDEX(names.ref, MATCH(1, moved.ref, 0)), ""), "")
+        faults = Area(STATUS_WORKINGS, 2, _FAULT, max(2, inputs)).ref
+        self.fault = self._add("Kind of fault in the first row with an error", MAX(faults), 0)
+        at_fault = IF(self.fault.cell.eq(0), "", INDEX(names.ref, MATCH(self.fault.cell, faults, 0)))
+        self.column_at_fault = self._add("Its column", at_fault, "")
+        filled = COUNTA(places.data) - len(headers)
+        scored = SUM(self._on_calculation(places.filled_column))
+        self.beyond = self._add("Cells of Data below the last row that is scored", filled - scored, 0)
+
+    def _add_copies(self, copies: Sequence[Copy]) -> None:
+        sheet = self.sheet
+        for column, header in ((_SHEET, "Sheet"), (_CELLS, "Its cells"), (_CHANGES, "Not as on Originals")):
+            sheet.header(1, column, header, 16)
+        sheet.down(2, _SHEET, [copy.live.sheet for copy in copies])
+        sheet.down(2, _CELLS, [copy.live.local for copy in copies])
+        sheet.formulas(2, _CHANGES, list(map(_changes_in, copies)), [0] * len(copies))
+        sheets, cells, changes = (
+            Area(STATUS_WORKINGS, 2, column, len(copies)).ref for column in (_SHEET, _CELLS, _CHANGES)
+        )
+        self.altered = self._add("Numbers of the model that have changed", SUM(changes), 0)
+        worst = MATCH(MAX(changes), changes, 0)
+        where = IF(self.altered.cell.eq(0), "", joined(INDEX(sheets, worst), ", within ", INDEX(cells, worst)))
+        self.where_altered = self._add("Where most of them stand", where, "")
+
+    def _what_if_faults(self) -> Expr:
+        own = self._places.what_if
+        columns = [*own.score.shown, *(own.score.margins if len(own.score.margins) == 1 else ())]
+        pairs = [
+            (own.results.cell(place, right).ref, fixed(row, column, WHAT_IF_WORKINGS))
+            for place, column in list(enumerate(columns))[:_MOST_TERMS]
+            for right, row in ((1, WHAT_IF_ROW), (2, WHAT_IF_ROW + 1))
+        ]
+        return SUM(
+            *(
+                IF(ISERROR(source), IF(ISERROR(shown), 0, 1), IFERROR(1 - EXACT(shown, source), 1))
+                for shown, source in pairs
+            )
+        )
