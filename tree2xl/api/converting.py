@@ -143,7 +143,7 @@ def _check(path: Path, trial: Trial, report: Report) -> None:
         settings = read_settings(book, path.name)
         proof = audit(book, settings, trial.model.ensemble, report.seal, report)
         if report.ok and settings.manifest:
-            audited = Audited(path, book, settings.manifest, proof)
+            audited = Audited(path, book, settings.manifest, proof, is_fresh=True)
             recalculate(
                 audited, trial, report, "embedded", thorough=False, cached_on=[SCORE, WHAT_IF, TEST_RECORDS, SUMMARY]
             )

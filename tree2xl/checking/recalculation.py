@@ -83,6 +83,8 @@ class Audited:
     proof: Proof
     foreign: Sequence[str] = ()
     """The sheets that a reader has added."""
+    is_fresh: bool = False
+    """Whether it was just written, so that holding its saved values to the model would compare ours with our own."""
 
 
 def recalculate(
@@ -114,7 +116,7 @@ def recalculate(
             with open_book(loaded) as book:
                 columns, size = manifest.record_columns, forest.margin_size
                 report.add(stale_values(book, witness.engine, cached_on, columns, places, totals, size))
-        if report.ok and not is_whole:
+        if report.ok and not is_whole and not audited.is_fresh:
             rest = np.flatnonzero(~np.isin(trial.places, np.union1d(rows, tied)))
             report.add(stale_scores(audited.book, proof.on_score, forest, every.rows(rest), trial.places[rest]))
         first_rows = rows[rows == np.arange(len(rows))]

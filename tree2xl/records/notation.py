@@ -14,6 +14,7 @@ from tree2xl.records.numbers import looks_numeric, marks_of, parse_number
 from tree2xl.records.table import Table
 
 _CELLS_SAMPLED = 200
+_VALUES_SAMPLED = 10_000
 _ORDERS_OF_DOUBT = 0.5
 """How much nearer the model's thresholds, in powers of ten, another reading must be to cast doubt on the first."""
 
@@ -69,6 +70,7 @@ def decimal_mark(table: Table, columns: Sequence[int], given: str | None = None)
 
 def refuse_doubtful_scale(table: Table, column: int, values: Floats, cuts: Floats, decimal: str | None) -> None:
     """Refuse a column whose other reading lies much nearer the thresholds. `decimal` is None if it was given."""
+    values = values[:: max(1, len(values) // _VALUES_SAMPLED)]
     # Only values from 1,000 up would have a thousands separator, so those with a fraction are judged alone.
     apart, fractions_apart = orders_apart(values, cuts), orders_apart(values[values != np.floor(values)], cuts)
     if max(apart, fractions_apart) < _ORDERS_OF_DOUBT:

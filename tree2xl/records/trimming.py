@@ -47,9 +47,14 @@ def settle_empty_rows(
     table: Table, columns: list[int], marks: list[int], choice: str | None, expected_count: int | None
 ) -> None:
     """A row of empty cells is either a gap or a record with every value missing."""
+    rows = np.arange(len(table))
+    for cells in table.columns:
+        rows = rows[pd.isna(cells[rows])]
+    if not len(rows):
+        return
     blank = np.column_stack([pd.isna(cells) for cells in table.columns])
     empty = np.asarray(blank.all(axis=1))
-    if empty.any() and table.read_as_text:
+    if table.read_as_text:
         # NA in a column of numbers is a value that someone wrote.
         empty = np.asarray(np.column_stack([pd.isna(table.as_written(c)) for c in range(blank.shape[1])]).all(axis=1))
     if not empty.any():
