@@ -148,6 +148,14 @@ def test_the_labels_of_a_column_that_no_tree_uses_stay_out(library, book):
     )
 
 
+@pytest.mark.parametrize("is_ordered", [False, True])
+def test_labels_that_stayed_out_are_not_taken_for_another_columns(is_ordered, book):
+    rows = pd.DataFrame({"city": pd.Categorical(X.city, ordered=is_ordered), "children": X.index % 4})
+    model = lgb.LGBMRegressor(**LIGHT | {"max_depth": 1}).fit(rows, rows.children)
+    assert tree2xl.convert(model, book, X=rows[:5], explain=False).verified
+    assert "Leeds" not in text_of(book, "Settings") and tree2xl.verify(book, model).verified
+
+
 def test_a_template_has_as_many_rows_as_keep_it_quick_and_mailable(monkeypatch, book):
     monkeypatch.undo()
     model = xgb.XGBRegressor(**SMALL).fit(X[NUMBERS], y)

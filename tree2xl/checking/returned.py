@@ -15,6 +15,7 @@ from tree2xl.readers.sources import Source, open_model
 from tree2xl.readers.unused_labels import with_any_label
 from tree2xl.readers.xgboost.native import XGBoostNative
 from tree2xl.records.build import rearranged
+from tree2xl.records.clues import clues_of_labelled
 from tree2xl.workbook_format.manifest import Manifest
 from tree2xl.workbook_format.names import DATA, SETTINGS
 
@@ -41,12 +42,13 @@ def reread(source: Source, manifest: Manifest, given: ModelOptions) -> tuple[Mod
         offsets = (stored.get("offset"), stored.get("exposure"))
         stored |= {"feature_names": [own for own, _ in manifest.inputs if own not in offsets], "integer_features": []}
     stored = {name: value for name, value in stored.items() if getattr(given, name) is None}
-    model = source.read(replace(given, **stored), widest=_widest(manifest))
+    clues = clues_of_labelled({own for index, (own, _) in enumerate(manifest.inputs) if index in manifest.any_label})
+    model = source.read(replace(given, **stored), clues, _widest(manifest))
     # A booster numbers its classes, where the wrapper that made the workbook may have had names for them.
     classes, numbers = model.ensemble.classes, list(range(len(manifest.classes)))
     if classes and list(classes.labels) == numbers and set(manifest.classes) != set(numbers) and given.classes is None:
         stored["classes"] = manifest.classes
-        model = source.read(replace(given, **stored), widest=_widest(manifest))
+        model = source.read(replace(given, **stored), clues, _widest(manifest))
     return _as_in_workbook(model, manifest), stored
 
 

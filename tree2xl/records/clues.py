@@ -17,6 +17,8 @@ class Clue:
     cells: Column | None = None
     is_computed: bool = False
     """Whether a step makes it, so that it cannot be a category."""
+    has_labels: bool = False
+    """Whether it is known to hold labels, though not which."""
 
 
 Clues = Callable[[Sequence[str], Collection[str] | None], list[Clue]]
@@ -25,6 +27,10 @@ Clues = Callable[[Sequence[str], Collection[str] | None], list[Clue]]
 
 def no_clues(names: Sequence[str], labels: Collection[str] | None) -> list[Clue]:
     return [Clue()] * len(names)
+
+
+def clues_of_labelled(labelled: Collection[str]) -> Clues:
+    return lambda names, labels: [Clue(has_labels=name in labelled) for name in names]
 
 
 def clues_in(table: Table, has_own_codes: bool = True) -> Clues:

@@ -138,7 +138,7 @@ def _evidence(clue: Clue, trained: Trained, labels: list[Any]) -> int:
         return -1
     share = np.nan if clue.cells is None else share_among(clue.cells, labels)
     if clue.cells is None or np.isnan(share):
-        return int(clue.categories is not None)
+        return 1 if clue.has_labels or clue.categories is not None else 0
     cells = clue.cells[:2000].tolist()
     is_text = not all(map(looks_numeric, cells))
     if share < 0.5:
