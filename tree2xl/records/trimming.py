@@ -137,7 +137,9 @@ def drop_index_name(table: Table) -> None:
 
 def drop_totals(table: Table, numeric: list[int], labels: Collection[str], decimal: str) -> None:
     """Skip the rows that are called totals and add up as such. Refuse a last row that seems to be no record."""
-    filled = np.sum([~pd.isna(cells) for cells in table.columns], axis=0)
+    filled = np.full(len(table), len(table.columns))
+    for cells in table.columns:
+        filled[pd.isna(cells)] -= 1
     if np.count_nonzero(filled) < 2:
         return
     called, sums = _called_totals(table, labels), _Sums(table, numeric, decimal)
