@@ -24,6 +24,7 @@ _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\r?\n')
 _CODE_FENCE = re.compile(r"\s*```\w*(\r?\n.*\n)```\s*", re.DOTALL)
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _MISSING_SPELLINGS = sorted({"NaN", *(spell(word) for word in MISSING_WORDS for spell in (str, str.upper, str.title))})
+_ENDING_CHARACTERS = 1 << 16
 _CHARACTERS_TO_SNIFF = 1 << 21
 
 Row = tuple[int, list[str]]
@@ -93,7 +94,14 @@ class _Rectangle:
     def __init__(self, source: _Text, lines_above: int, width: int) -> None:
         self._source, self._width, self._first_line = source, width, lines_above + 1
         above = re.match(rf"(?:[^\r\n]*(?:\r\n|\r|\n)){{{lines_above}}}", source.text)
-        self._content = source.text[above.end() :].rstrip("\r\n").encode(errors="replace") if above else b""
+        # Stripping the text itself would copy all of it once more.
+        last_lines = source.text[-_ENDING_CHARACTERS:]
+        end = len(source.text) - len(last_lines) + len(last_lines.rstrip("\r\n"))
+        self._content = source.text[above.end() : end].encode(errors="replace") if above else b""
+
+    def _count(self, character: str) -> int:
+        """Several times as fast as bytes.count."""
+        return int(np.count_nonzero(np.frombuffer(self._content, np.uint8) == ord(character)))
 
     def _frame(self, **how: Any) -> pd.DataFrame:
         # pandas 3.1 warns that exact parsing need no longer be asked for.
@@ -130,7 +138,7 @@ class _Rectangle:
             )
         except ValueError:
             return None
-        if frame.shape != (content.count(b"\n") + 1, self._width):
+        if frame.shape != (self._count("\n") + 1, self._width):
             return None
         columns = [
             self.texts(column).to_numpy(object)
@@ -139,7 +147,7 @@ class _Rectangle:
             for column, series in frame.items()
         ]
         # pandas pads a short row, which shows only as a delimiter too few.
-        spare = content.count(delimiter.encode()) - len(frame) * (self._width - 1)
+        spare = self._count(delimiter) - len(frame) * (self._width - 1)
         if b'"' in content:
             texts = (cells[pd.notna(cells)] for cells in columns if cells.dtype == object)
             spare -= sum("".join(cells).count(delimiter) for cells in texts)

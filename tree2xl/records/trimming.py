@@ -82,11 +82,16 @@ def settle_empty_rows(
         table.keep_rows(~empty)
 
 
+def _joined(cells: np.ndarray) -> str:
+    values = cells.tolist()
+    return "\n".join(values if pd.api.types.infer_dtype(cells, skipna=False) == "string" else map(str, values))
+
+
 def _called_totals(table: Table, labels: Collection[str]) -> dict[int, str]:
     """By row, a cell that calls it a total."""
     found: dict[int, str] = {}
     for cells in table.columns:
-        every = "\n".join(map(str, cells.tolist())).lower() if cells.dtype == object else ""
+        every = _joined(cells).lower() if cells.dtype == object else ""
         if any(hint in every for hint in _HINTS):
             texts = [cell for cell in pd.unique(cells).tolist() if isinstance(cell, str) and len(cell) < 60]
             words = [text for text in texts if text not in labels and _HAS_TOTAL.search(text)]
