@@ -74,19 +74,16 @@ def masked_cells(
 
     A spreadsheet itself gives a date's format to the formulas that read it, so only a result may not have one.
     """
-    by_style, by_rule = book.number_formats
-    masking = {style for style, code in enumerate(by_style) if masks_value(code)}
+    _, by_rule = book.number_formats
     for name, areas in ours.items():
         sheet = book[name]
         masked = (
-            (area, style)
-            for area, style in (book.cells_styled(name, masking) if masking else ())
-            if _is_among(area, results.get(name, []) if _DATE.fullmatch(by_style[style]) else areas)
+            (area, code)
+            for area, code in _masked(book, name)
+            if _is_among(area, results.get(name, []) if _DATE.fullmatch(code) else areas)
         )
-        for area, style in islice(masked, _MASKS_ON_A_SHEET):
-            yield Problem.at(
-                area, f"has the number format {by_style[style]}, which masks its value. Give it a plain one."
-            )
+        for area, code in islice(masked, _MASKS_ON_A_SHEET):
+            yield Problem.at(area, f"has the number format {code}, which masks its value. Give it a plain one.")
         for rules in sheet.outline.iterfind("{*}conditionalFormatting"):
             codes = [by_rule[number] for rule in rules if (number := int(rule.get("dxfId", -1))) in range(len(by_rule))]
             if any(code and masks_value(code) for code in codes) and (
@@ -104,10 +101,15 @@ def _is_among(cell: Area, areas: list[Area]) -> bool:
 
 def masked_inputs(book: SavedBook) -> Iterator[str]:
     """A date is a fair way to show a number on Data, so these are for the reader to judge."""
-    codes = book.number_formats[0]
-    masking = {style for style, code in enumerate(codes) if masks_value(code)}
-    for cell, style in islice(book.cells_styled(DATA, masking), 1) if masking else ():
-        yield f"{DATA}!{cell.local} has the number format {codes[style]}, which does not show the value that is scored."
+    for cell, code in islice(_masked(book, DATA), 1):
+        yield f"{DATA}!{cell.local} has the number format {code}, which does not show the value that is scored."
+
+
+def _masked(book: SavedBook, name: str) -> Iterator[tuple[Area, str]]:
+    """Each cell with its format. The sheet is read again only if the workbook has such a format."""
+    by_style, _ = book.number_formats
+    if masking := {style for style, code in enumerate(by_style) if masks_value(code)}:
+        yield from ((cell, by_style[style]) for cell, style in book.cells_styled(name, masking))
 
 
 def _first_among(addresses: str, areas: list[Area]) -> Area | None:

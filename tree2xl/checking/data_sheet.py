@@ -38,7 +38,7 @@ class DataSheet:
         raw = raw_of(self._ensemble, list(zip(*self._columns)))
         if places := self._manifest.new_labels:
             for index, source in enumerate(self._ensemble.inputs):
-                if source.categories and not source.takes_any_label:
+                if source.can_have_new_label:
                     raw[self._stopped(places, source, self._columns[index]), index] = REFUSED
         return raw
 

@@ -42,6 +42,10 @@ class Input:
     takes_any_label: bool = False
     """Whether no tree uses it, so that its labels were left out and each has the code 0."""
 
+    @property
+    def can_have_new_label(self) -> bool:
+        return bool(self.categories) and not self.takes_any_label
+
     @cached_property
     def needs_text(self) -> bool:
         """Whether a number or a truth value in a cell could have been either of two labels, such as 01 and 1."""

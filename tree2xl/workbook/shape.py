@@ -48,7 +48,7 @@ def _seen(explainer: Explainer, records: Records) -> dict[int, list[Label]]:
     """Those of the supplied records, and any number that stands for missing."""
     seen: dict[int, list[Label]] = {}
     for index, source in enumerate(explainer.ensemble.inputs):
-        if source.categories and not source.takes_any_label:
+        if source.can_have_new_label:
             values: list[Label | None] = records.cells(index, source)
             if source.choices:
                 values += [special.value for special in explainer.conditions.domains[index].specials[1:]]

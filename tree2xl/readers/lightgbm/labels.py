@@ -88,12 +88,7 @@ def attach_labels(
 def _attach_stored(
     stored: list[list[Any]], trained: list[Trained], names: list[str], given: dict[int, list[Any]], clues: Clues
 ) -> tuple[dict[int, list[Any]], list[str]]:
-    scores = np.array(
-        [
-            [_LIKELY * each.is_likely_to_have(labels) if each.may_have(labels) else -np.inf for each in trained]
-            for labels in stored
-        ]
-    )
+    scores = np.array([[_fit_by_codes(each, labels) for each in trained] for labels in stored])
     declared = [index for index, each in enumerate(trained) if each.is_category]
     if len(declared) == len(stored) >= _LISTS_BEYOND_CHANCE and np.isfinite(np.diag(scores[:, declared])).all():
         scores[:, declared] += _LIKELY
@@ -108,9 +103,8 @@ def _attach_stored(
                 scores[place, index] += _SHOWN * _evidence(clue, trained[index], stored[place])
 
     # Of equals, the features that the model itself calls categories come first.
-    chosen = [
-        each[0] for each in _best_places(scores + 1e-3 * np.array([each.is_category for each in trained])) if each
-    ]
+    tie_break = np.array([1e-3 if each.is_category else 0 for each in trained])
+    chosen = [each[0] for each in _best_places(scores + tie_break) if each]
     if len(set(chosen)) < len(stored) or not set(given) <= set(chosen):
         raise InputError(
             "--categories disagrees with the labels that the model holds. Leave it out."
@@ -132,6 +126,12 @@ def _attach_stored(
     return dict(zip(chosen, stored)), assumed
 
 
+def _fit_by_codes(trained: Trained, labels: list[Any]) -> float:
+    if not trained.may_have(labels):
+        return -np.inf
+    return _LIKELY if trained.is_likely_to_have(labels) else 0.0
+
+
 def _evidence(clue: Clue, trained: Trained, labels: list[Any]) -> int:
     """How far the records show that a feature has these labels, or if negative that it has not."""
     if clue.is_computed:
@@ -147,7 +147,7 @@ def _evidence(clue: Clue, trained: Trained, labels: list[Any]) -> int:
     # A value that is neither a code nor a label speaks for neither.
     numbers = numbers[np.isin(numbers, np.array([number_in(label, ".") for label in labels], dtype=float))]
     is_beyond_codes = bool(trained.span and ((numbers < trained.span[0]) | (numbers > trained.span[1])).any())
-    return 2 * (is_text or is_beyond_codes or clue.categories is not None)
+    return 2 if is_text or is_beyond_codes or clue.categories is not None else 0
 
 
 def _best_places(scores: Floats) -> list[list[int]]:

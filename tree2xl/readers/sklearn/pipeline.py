@@ -17,6 +17,7 @@ from tree2xl.expression.steps import Fill, Replace
 from tree2xl.ir import Bound, Columns, Ensemble, Feature, Input, Split, Tree
 from tree2xl.options import ModelOptions
 from tree2xl.readers.inputs import as_labels, is_missing, names_in_order
+from tree2xl.readers.library import package_of
 from tree2xl.readers.model import Model
 from tree2xl.readers.narrowing import accepted_record
 from tree2xl.readers.native import Native, as_matrix
@@ -46,8 +47,7 @@ class Unwrapped:
 
 def unwrap(model: Any) -> Unwrapped:
     found = Unwrapped(model)
-    # A subclass may predict in its own way, so only scikit-learn's own classes are opened.
-    while type(model).__module__.startswith("sklearn."):
+    while package_of(model) == "sklearn":
         kind = type(model).__name__
         if kind == "Pipeline":
             *steps, model = [step for _, step in model.steps]

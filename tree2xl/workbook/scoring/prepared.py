@@ -66,10 +66,7 @@ class Prepared:
         if ensemble.offset:
             self._add_steps(ensemble.offset, [ensemble.offset.expression])
         self.offsets = {held: offset for offset, held in enumerate(self.headers, _FIRST_CLEAN)}
-        self.labelled = [
-            index for index, source in enumerate(ensemble.inputs) if source.categories and not source.takes_any_label
-        ]
-        """The inputs that can have a new label."""
+        self.labelled = [index for index, source in enumerate(ensemble.inputs) if source.can_have_new_label]
 
     def tested_by(self, split: Split) -> Held:
         expression = self.ensemble.features[split.feature].expression

@@ -32,7 +32,7 @@ def columns_of(places: Places, records: Records, targets: Floats | None) -> list
     ensemble, parameters, columns = places.ensemble, places.parameters, []
     for index, source in enumerate(ensemble.inputs):
         style = styles.LABEL_INPUT if source.labels else styles.INPUT
-        choices = parameters.inputs[index].labels if index in places.inputs.prepared.labelled else None
+        choices = parameters.inputs[index].labels if source.can_have_new_label else None
         columns.append(DataColumn(source.name, records.cells(index, source), style, choices, source.labels))
     classes = ensemble.classes
     for target in records.targets:

@@ -68,7 +68,7 @@ class StatusWorkings:
         count = places.shape.records
         self._add("Highest record number on Data", MAX(places.column_of_data(places.number_column)), count)
         self.in_use = self._add("Rows in use", COUNT(self._on_calculation(places.inputs.in_use.column)), count)
-        self._count_statuses(Counter(records.statuses), records.statuses)
+        self._count_statuses(records.statuses)
         self._count_new_labels()
         self._add_columns(headers)
         self._add_copies(copies)
@@ -90,13 +90,13 @@ class StatusWorkings:
     def _on_calculation(self, column: int) -> Expr:
         return self._places.records(self._places.layout.calculation, column).ref
 
-    def _count_statuses(self, saved: Counter[str], statuses: list[str]) -> None:
-        on_check = check.status_area(self._places).ref
+    def _count_statuses(self, statuses: list[str]) -> None:
+        on_check, saved = check.status_area(self._places).ref, Counter(statuses)
         sound = [
             self._add(f"Records that read '{word}' on Check", COUNTIF(on_check, word), saved[word])
             for word in (OK, CHANGED, NEW, UNCHECKED, ERROR)
         ]
-        self.matching, self.changed, self.new, self.unchecked, self.errors = sound
+        self.matching, self.changed, self.new, _, self.errors = sound
         # A row whose status has itself been lost counts as failed.
         unaccounted = self.in_use.cell - SUM(*(each.cell for each in sound))
         self.failed = self._add("Records that fail", MAX(COUNTIF(on_check, FAILED), unaccounted), saved[FAILED])

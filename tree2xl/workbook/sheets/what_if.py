@@ -139,7 +139,7 @@ def _add_features(sheet: Sheet, places: Places, start: StartingPoint) -> None:
         originals.append(IF(chosen.eq(0), own.by_input.cell(index, TYPICAL).ref, IF(on_data.eq(""), word, on_data)))
         is_a_label = "missing" in map(str.casefold, source.labels)
         used.append(IF(typed.eq(""), here(_STARTING), typed if is_a_label else IF(typed.eq("missing"), word, typed)))
-        if index in own.inputs.prepared.labelled:
+        if source.can_have_new_label:
             choices = places.parameters.inputs[index].labels
             sheet.drop_downs.append(DropDown(own.overrides.cell(index), choices._replace(height=choices.height + 1)))
     values = [word if cell is None else cell for cell in start.cells]
