@@ -321,6 +321,10 @@ class Ensemble:
         return sum(len(tree.nodes) for tree in self.trees)
 
     @cached_property
+    def has_weights(self) -> bool:
+        return any(tree.weight != 1 for tree in self.trees)
+
+    @cached_property
     def has_cover(self) -> bool:
         return not any(math.isnan(node.cover) for tree in self.trees for node in tree.nodes)
 

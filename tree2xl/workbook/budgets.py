@@ -17,6 +17,8 @@ LIVE_REVIEW_ROWS, LIVE_REVIEW_CELLS = 5_000, 400_000
 MOST_RESULT_ROWS = 20_000
 _PATH_NODES = 600_000
 LIVE_CURVE_CELLS = 150_000
+VALUES_ON_SCORE = 50_000
+"""Rows times trees' values, at about 12 bytes each."""
 _SPLITS_IN_TEST_RECORDS = 100_000
 FEWEST_TEST_RECORDS, MOST_TEST_RECORDS = 8, 40
 
@@ -27,6 +29,12 @@ def made_up_count(ensemble: Ensemble) -> int:
     )
     needed = 2 * max(len(tree.leaves) for tree in ensemble.trees)
     return max(FEWEST_TEST_RECORDS, min(affordable, needed, MOST_TEST_RECORDS))
+
+
+def affords_values_on_score(ensemble: Ensemble, rows: int) -> bool:
+    """Without them the leaves are mirrored, which for huge trees would take more."""
+    values, leaves = rows * len(ensemble.trees), sum(len(tree.leaves) for tree in ensemble.trees)
+    return values * ensemble.leaf_width <= VALUES_ON_SCORE or values <= 2 * leaves
 
 
 def choose_contributions(forest: Forest) -> Contributions:

@@ -1,6 +1,7 @@
 """Where everything stands: the addresses that one sheet needs of another."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -9,10 +10,11 @@ from typing import NamedTuple
 from tree2xl.explain.exact.answers import GRID_POINTS
 from tree2xl.expression.addresses import Area
 from tree2xl.expression.functions import INDEX, MOD, ROW
-from tree2xl.expression.nodes import Expr, WholeColumns
+from tree2xl.expression.nodes import Expr, Span, WholeColumns
 from tree2xl.expression.policy import CUTOFF, POINTS_SETTINGS
 from tree2xl.ir import Ensemble, Split, Tree
 from tree2xl.workbook.scored import Formats, Scored
+from tree2xl.workbook.scoring.links import ResultColumn
 from tree2xl.workbook.scoring.parameters import Parameters
 from tree2xl.workbook.scoring.prepared import Prepared, PreparedBlock
 from tree2xl.workbook.scoring.results import ResultColumns
@@ -55,6 +57,8 @@ class TreePlaces:
     first_column: int
     """Of the records' walk: the nested IF, then any steps, then the leaf's id if there were steps."""
     records_sheet: str
+    leaf_mirror: Area | None = None
+    """Where the sheet that calculates repeats the leaves' ids, values and any weight, if it adds those up itself."""
 
     @property
     def width(self) -> int:
@@ -119,7 +123,11 @@ class Layout(ABC):
     walks_on_tree_sheets: bool
 
     @abstractmethod
-    def first_prepared(self, ensemble: Ensemble, has_walks: bool) -> int: ...
+    def has_values_on_score(self, ensemble: Ensemble, rows: int) -> bool:
+        """Whether Score has a column for each tree."""
+
+    @abstractmethod
+    def first_prepared(self, places: "Places") -> int: ...
 
     @abstractmethod
     def placed(self, places: "Places", on_own_sheets: list[TreePlaces]) -> list[TreePlaces]:
@@ -136,6 +144,10 @@ class Layout(ABC):
     @abstractmethod
     def value_on_score(self, tree: TreePlaces, value: int) -> Expr:
         """One value of the leaf that a row of Score reaches, or "" in a spare row."""
+
+    @abstractmethod
+    def summed_on_score(self, places: "Places") -> list[Span]:
+        """By margin, the cells that Score adds up."""
 
     @abstractmethod
     def cost_of_a_row(self, work: RowWork) -> RowCost:
@@ -156,41 +168,44 @@ class Places:
         self.slice_labels = {
             name: self.parameters.add_labels(f"Slices of {name}", labels) for name, labels in shape.slice_labels.items()
         }
-        self.score = ResultColumns(ensemble, self.parameters, first=2)
+        self.has_values_on_score = layout.has_values_on_score(ensemble, shape.rows)
+        self.score = ResultColumns(ensemble, self.parameters, first=2, has_values=self.has_values_on_score)
 
         self.first_target = len(ensemble.inputs) + 1
         self.group_column = self.first_target + len(shape.targets)
         self.first_kept = self.group_column + (1 if shape.group else 0)
         self.number_column = self.first_kept + len(shape.kept)
 
-        has_walks = any(nested_depth(tree) < tree.depth for tree in ensemble.trees)
-        self.tree_columns = TreeColumns(ensemble, shape.uses_target, has_walks and layout.walks_on_tree_sheets)
+        self.has_walks = any(nested_depth(tree) < tree.depth for tree in ensemble.trees)
+        self.tree_columns = TreeColumns(ensemble, shape.uses_target, self.has_walks and layout.walks_on_tree_sheets)
         prepared = Prepared(ensemble, self.parameters)
-        self.filled_column = layout.first_prepared(ensemble, has_walks)
+        self.filled_column = layout.first_prepared(self)
         """How many cells a row of Data fills."""
         self.inputs = PreparedBlock(prepared, layout.calculation, self.filled_column + 1)
         self.highest_number = Area(STATUS_WORKINGS, 2, 2)
         self.first_actual = self.inputs.end
         self.after_actuals = self.first_actual + (len(shape.targets) if shape.uses_target else 0)
-        is_weighted = any(tree.weight != 1 for tree in ensemble.trees)
         self.trees = layout.placed(
             self,
-            [self._on_own_sheet(tree, tree_sheet(number), is_weighted) for number, tree in enumerate(ensemble.trees)],
+            [self._on_own_sheet(tree, tree_sheet(number)) for number, tree in enumerate(ensemble.trees)],
         )
 
-    def _on_own_sheet(self, tree: Tree, sheet: str, is_weighted: bool) -> TreePlaces:
+    def _on_own_sheet(self, tree: Tree, sheet: str) -> TreePlaces:
         columns, depth = self.tree_columns, nested_depth(tree)
         return TreePlaces(
             sheet,
             depth,
             steps=tree.depth - depth,
             leaf_ids=Area(sheet, 2, columns.leaf_id, len(tree.leaves)),
-            weight=Area(sheet, 2, columns.weight) if is_weighted else None,
+            weight=Area(sheet, 2, columns.weight) if self.ensemble.has_weights else None,
             thresholds=Area(sheet, 2, columns.threshold, len(tree.listed_splits)),
             walk=Area(sheet, 2, columns.walk, len(tree.splits)) if depth < tree.depth else None,
             first_column=columns.record + 1,
             records_sheet=sheet,
         )
+
+    def results_on_score(self, scored: Scored, formats: Formats) -> Iterator[ResultColumn]:
+        return self.score.columns(scored, formats, self.inputs.offset, self.layout.summed_on_score(self))
 
     def records(self, sheet: str, column: int, width: int = 1) -> Area:
         return Area(sheet, 2, column, self.shape.rows, width)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from tree2xl.checking.proof.cells import Column, Rows
 from tree2xl.checking.proof.features import Features, Held
 from tree2xl.checking.proof.walks import UNLESS_SPARE, Walk, look_up_in
+from tree2xl.errors import counted
 from tree2xl.expression.links import Row
 from tree2xl.expression.matching import is_same_value, match
-from tree2xl.expression.nodes import Cell, Expr, Hole, Infix, Literal, Parameter
+from tree2xl.expression.nodes import Call, Cell, Expr, Hole, Infix, Literal, Parameter
 from tree2xl.expression.operators import Operator, Variable
 from tree2xl.expression.parsing import pattern
 from tree2xl.ir import Ensemble
 from tree2xl.ir.results import feeding
+from tree2xl.progress import progress
 from tree2xl.workbook_format.names import tree_sheet
 from tree2xl.xlsx.values import briefly
 
@@ -163,14 +165,37 @@ class Scoring:
         column, formula = self._body_by_record(column, "the sum of the trees")
         found = self.rows.matched(_SUM, formula, column, "the sum of the trees")
         values = self.rows.columns(found["values"], column, "the sum of the trees")
-        self.prove_each(values, [TreeValue(*each) for each in self._feeding[margin]], column)
+        fed = [TreeValue(*each) for each in self._feeding[margin]]
+        if values[0].sheet == column.sheet:
+            self.prove_each(values, fed, column)
+            return
+        terms = [(part, term) for part in values for term in self._terms_of(part)]
+        if len(terms) != len(fed):
+            raise self.rows.unexpected(column, f"the sum of {counted(len(fed), 'tree')}")
+        for (part, term), (number, value) in zip(progress(terms, "Proving"), fed):
+            with self._cells.going_on():
+                self._prove_look_up(part, term, number, value)
+
+    def _terms_of(self, part: Column) -> tuple[Expr, ...]:
+        """Of a column that adds up several trees."""
+        own, formula = self._body_by_record(part, "a sum of trees")
+        if own != part or not isinstance(formula, Call) or formula.name != "SUM":
+            raise self.rows.unexpected(part, "a sum of trees")
+        return formula.arguments
 
     def _prove_value(self, column: Column, number: int, value: int) -> None:
+        name = tree_sheet(number)
+        own, formula, guards = self._body(column, f"the value of {name}")
+        if own.sheet not in (column.sheet, name):
+            raise self.rows.unexpected(column, f"the value of {name}")
+        self._prove_look_up(own, formula, number, value)
+        for guard in set(guards) - {self.walks[number].head}:
+            self.features_from(guard)
+
+    def _prove_look_up(self, column: Column, formula: Expr, number: int, value: int) -> None:
+        """That `formula`, which stands in `column`, gives one value of the leaf that is reached."""
         rows, name, weight = self.rows, tree_sheet(number), self._ensemble.trees[number].weight
-        wanted, reader = f"the value of {name}", column
-        column, formula, guards = self._body(column, wanted)
-        if column.sheet not in (reader.sheet, name):
-            raise rows.unexpected(reader, wanted)
+        wanted = f"the value of {name}"
         if isinstance(formula, Infix) and formula.symbol == "*":
             cell = rows.area(formula.right, column, wanted)
             if cell[3:] != (1, 1):
@@ -184,13 +209,11 @@ class Scoring:
             raise rows.unexpected(column, wanted)
         at, table, place = look_up
         leaves, end = rows.area(table, column, wanted), rows.column(at, column, wanted)
-        if leaves.sheet != name:
+        if leaves.sheet not in (name, column.sheet):
             raise rows.unexpected(column, wanted)
         walk = self._walk(number, end, in_steps=place is None)
         if walk.end != end or (place is None) != (walk.steps > 0):
             raise rows.unexpected(column, wanted)
-        for guard in set(guards) - {walk.head}:
-            self.features_from(guard)
         walk.prove_values(leaves, place or 0, value, column)
 
     def _walk(self, number: int, end: Column, in_steps: bool) -> Walk:

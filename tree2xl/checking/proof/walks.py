@@ -213,10 +213,13 @@ class Walk:
 
     def prove_values(self, leaves: Area, column: int, value: int, reader: Column) -> None:
         """That the cells which `reader` looks up hold each leaf's `value`. `column` is their place in `leaves`."""
-        if leaves.sheet != self._name or not 0 <= column < leaves.width or (self._in_steps and leaves.width > 1):
+        if not 0 <= column < leaves.width or (self._in_steps and leaves.width > 1):
             raise self._rows.unexpected(reader, f"a value from the leaves of {self._name}")
         for leaf, cell in self._cells_of_leaves(leaves, reader):
-            self._cells.expect(cell.cell(0, column), leaf.values[value])
+            held = cell.cell(0, column)
+            if self._cells.constant(held)[1].sheet != self._name:
+                raise Refuted(held, f"does not take leaf {leaf.id} of {self._name} from that sheet.")
+            self._cells.expect(held, leaf.values[value])
 
     def prove_ids(self) -> Column:
         """The column of leaves' ids, which counts and What-if read. After steps, it is the next one."""

@@ -126,8 +126,9 @@ def _prove_score(scoring: Scoring, ensemble: Ensemble, manifest: Manifest) -> No
     free = (
         Column(SCORE, column) for header, column in reversed(headers.items()) if column > 1 and header not in titled
     )
+    is_summed_elsewhere = not any(isinstance(meaning, TreeValue) for meaning in found)
     for title, meaning in titled.items():
-        if title not in headers:
+        if title not in headers and not (is_summed_elsewhere and isinstance(meaning, TreeValue)):
             home = None if meaning is None else found.get(meaning)
             if home is None or cells.book[SCORE][home.number].constants.get(1) in titled:
                 home = next(free, Column(SCORE, 1))

@@ -6,7 +6,7 @@ from tree2xl.expression.addresses import Area, here
 from tree2xl.workbook.places import Abreast, Places, TreePlaces
 from tree2xl.workbook.scored import Formats, Scored
 from tree2xl.workbook.scoring import walks
-from tree2xl.workbook.scoring.mirrors import MIRROR_HEADER, add_mirror, mirror_areas
+from tree2xl.workbook.scoring.mirrors import THRESHOLDS_HEADER, add_threshold_mirror, threshold_mirrors
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.grid import Sheet
 
@@ -14,11 +14,11 @@ _ROWS_WORTH_SHARING, _MIRROR_ROWS = 8, 100
 
 
 def _with_mirrors(sheet: Sheet, places: Places, first: int) -> list[TreePlaces]:
-    areas = mirror_areas(places.ensemble, Area(sheet.name, 2, first, _MIRROR_ROWS))
+    areas = threshold_mirrors(places.ensemble, Area(sheet.name, 2, first, _MIRROR_ROWS))
     for column in sorted({area.column for area in areas}):
-        sheet.header(1, column, MIRROR_HEADER)
+        sheet.header(1, column, THRESHOLDS_HEADER)
     for number, area in enumerate(areas):
-        add_mirror(sheet, area, places, number)
+        add_threshold_mirror(sheet, area, places, number)
     return [replace(own, thresholds=area) for own, area in zip(places.trees, areas)]
 
 
@@ -38,6 +38,6 @@ def add_scoring(sheet: Sheet, places: Places, own: Abreast, scored: Scored, form
             column, formula = own.score.values[number, value], walks.value_formula(tables, value, sheet.name, first)
             sheet.header(1, column, own.score.value_header(number, value))
             sheet.fill(2, column, rows, formula, walks.value_results(tree, value, reached), formats.margin)
-    for result in own.score.columns(scored, formats, own.inputs.offset):
+    for result in own.score.columns(scored, formats, own.inputs.offset, own.score.value_spans):
         sheet.header(1, result.column, result.header)
         sheet.fill(2, result.column, rows, result.formula, result.values, result.style)

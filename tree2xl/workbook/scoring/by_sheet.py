@@ -2,7 +2,7 @@
 
 from tree2xl.expression.addresses import here
 from tree2xl.expression.functions import IF
-from tree2xl.expression.nodes import Expr
+from tree2xl.expression.nodes import Expr, Span
 from tree2xl.ir import Ensemble
 from tree2xl.workbook.places import WALK_HEADERS, Layout, Places, RowCost, RowWork, TreePlaces
 from tree2xl.workbook.scored import Formats, Scored
@@ -17,7 +17,10 @@ _CENTRED = Style(align="center", vertical="center")
 class BySheet(Layout):
     name, calculation, walks_on_tree_sheets = "sheets", INPUTS, True
 
-    def first_prepared(self, ensemble: Ensemble, has_walks: bool) -> int:
+    def has_values_on_score(self, ensemble: Ensemble, rows: int) -> bool:
+        return True
+
+    def first_prepared(self, places: Places) -> int:
         return 1
 
     def placed(self, places: Places, on_own_sheets: list[TreePlaces]) -> list[TreePlaces]:
@@ -49,6 +52,9 @@ class BySheet(Layout):
 
     def value_on_score(self, tree: TreePlaces, value: int) -> Expr:
         return here(tree.leaf_column + 1 + value, tree.sheet)
+
+    def summed_on_score(self, places: Places) -> list[Span]:
+        return places.score.value_spans
 
     def cost_of_a_row(self, work: RowWork) -> RowCost:
         on_calculation, on_score = 120 * work.prepared, 70 * work.values

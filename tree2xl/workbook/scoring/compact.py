@@ -1,67 +1,84 @@
 """The `compact` layout: one sheet takes the records through every tree, in formulas that Excel can share.
 
-A shared formula cannot reach another sheet, so each threshold is mirrored once, down the left of that sheet.
+A shared formula cannot reach another sheet, so each threshold is mirrored once, down the left of that sheet. With many
+records the leaves are mirrored too, and added up there.
 """
 
 from dataclasses import replace
 
 from tree2xl.expression.addresses import Area, here
 from tree2xl.expression.functions import IF
-from tree2xl.expression.nodes import Expr
+from tree2xl.expression.nodes import Expr, Span
 from tree2xl.ir import Ensemble
+from tree2xl.workbook import budgets
 from tree2xl.workbook.places import WALK_HEADERS, Layout, Places, RowCost, RowWork, TreePlaces
 from tree2xl.workbook.scored import Formats, Scored
-from tree2xl.workbook.scoring import walks
-from tree2xl.workbook.scoring.mirrors import MIRROR_HEADER, add_mirror, mirror_areas
+from tree2xl.workbook.scoring import partial_sums, walks
+from tree2xl.workbook.scoring.mirrors import THRESHOLDS_HEADER, add_threshold_mirror, threshold_mirrors
 from tree2xl.workbook_format.names import WORKINGS
 from tree2xl.xlsx.grid import Sheet
 
 _MIRROR_ROWS = 1_000
 
 
-def _mirrors(ensemble: Ensemble, has_walks: bool) -> tuple[list[Area], int]:
-    """Each tree's thresholds, and how many columns go with them."""
-    width = 1 + len(WALK_HEADERS) if has_walks else 1
-    return mirror_areas(ensemble, Area(WORKINGS, 2, 1, _MIRROR_ROWS, width)), width
+def _mirrors(places: Places) -> tuple[list[Area], list[Area], int]:
+    """Each tree's thresholds; its leaves, if those are mirrored; and the first column after them."""
+    width = 1 + len(WALK_HEADERS) if places.has_walks else 1
+    thresholds = threshold_mirrors(places.ensemble, Area(WORKINGS, 2, 1, _MIRROR_ROWS, width))
+    free = thresholds[-1].column + width
+    if places.has_values_on_score:
+        return thresholds, [], free
+    leaves = partial_sums.leaf_mirrors(places, Area(WORKINGS, 2, free, _MIRROR_ROWS))
+    return thresholds, leaves, leaves[-1].column + leaves[-1].width
 
 
 class Compact(Layout):
     name, calculation, walks_on_tree_sheets = "compact", WORKINGS, False
 
-    def first_prepared(self, ensemble: Ensemble, has_walks: bool) -> int:
-        mirrors, width = _mirrors(ensemble, has_walks)
-        return mirrors[-1].column + width + 1
+    def has_values_on_score(self, ensemble: Ensemble, rows: int) -> bool:
+        return budgets.affords_values_on_score(ensemble, rows)
+
+    def first_prepared(self, places: Places) -> int:
+        return _mirrors(places)[2] + 1
 
     def placed(self, places: Places, on_own_sheets: list[TreePlaces]) -> list[TreePlaces]:
-        mirrors, _ = _mirrors(places.ensemble, any(own.walk for own in on_own_sheets))
+        thresholds, leaves, _ = _mirrors(places)
         trees, free = [], places.after_actuals
-        for own, mirror in zip(on_own_sheets, mirrors):
+        for number, (own, mirror) in enumerate(zip(on_own_sheets, thresholds)):
             walk = mirror.column_at(1) if own.walk else None
-            trees.append(replace(own, thresholds=mirror, walk=walk, first_column=free, records_sheet=WORKINGS))
+            own = replace(own, thresholds=mirror, walk=walk, first_column=free, records_sheet=WORKINGS)
+            trees.append(replace(own, leaf_mirror=leaves[number]) if leaves else own)
             free += own.width
         return trees
 
     def add_to_calculation(self, sheet: Sheet, places: Places, scored: Scored) -> None:
-        has_walks = any(own.walk for own in places.trees)
         for column in sorted({own.thresholds.column for own in places.trees}):
-            sheet.header(1, column, MIRROR_HEADER, width=22)
-            for right, header in enumerate(WALK_HEADERS if has_walks else (), 1):
+            sheet.header(1, column, THRESHOLDS_HEADER, width=22)
+            for right, header in enumerate(WALK_HEADERS if places.has_walks else (), 1):
                 sheet.header(1, column + right, header)
         sheet.widen(places.inputs.first - 1, 3)
         for number, (tree, own) in enumerate(zip(places.ensemble.trees, places.trees)):
-            add_mirror(sheet, own.thresholds, places, number)
+            add_threshold_mirror(sheet, own.thresholds, places, number)
             if own.walk:
                 walks.add_walk_table(sheet, own.walk, tree, places.inputs)
-            columns = walks.walk_columns(tree, own, places.inputs, own.first_column, scored.places(number))
-            for column, header, formula, values in columns:
+            read, reached = partial_sums.reading_mirror(own), scored.places(number)
+            for column, header, formula, values in walks.walk_columns(
+                tree, read, places.inputs, own.first_column, reached
+            ):
                 sheet.header(1, column, f"{own.sheet}: {header.lower()}")
                 sheet.fill(2, column, places.shape.rows, formula, values)
+        if not places.has_values_on_score:
+            partial_sums.add_leaf_mirrors(sheet, places)
+            partial_sums.add_partial_sums(sheet, places, scored)
 
     def add_to_tree_sheet(self, sheet: Sheet, places: Places, scored: Scored, formats: Formats, number: int) -> None:
         """It has only the tree's tables."""
 
     def value_on_score(self, tree: TreePlaces, value: int) -> Expr:
         return IF(here(1).eq(""), "", walks.value_formula(tree, value, WORKINGS, tree.first_column))
+
+    def summed_on_score(self, places: Places) -> list[Span]:
+        return places.score.value_spans if places.has_values_on_score else partial_sums.spans(places)
 
     def cost_of_a_row(self, work: RowWork) -> RowCost:
         walk_cells = work.trees + work.steps

@@ -1,4 +1,7 @@
-"""Cells that repeat the trees' thresholds on a sheet that calculates, so that its formulas can be shared."""
+"""Cells that repeat the trees' numbers on a sheet that calculates, so that its formulas can be shared."""
+
+from collections.abc import Sequence
+from typing import Any
 
 from tree2xl.expression.addresses import LAST_ROW, Area
 from tree2xl.expression.nodes import Cell, Hole
@@ -8,25 +11,32 @@ from tree2xl.workbook.places import Places
 from tree2xl.workbook.scoring.walks import compared_with
 from tree2xl.xlsx.grid import Sheet
 
-MIRROR_HEADER = "Compared with (from the tree sheets)"
-_MOST_STACKS = 200
+THRESHOLDS_HEADER = "Compared with (from the tree sheets)"
+_MOST_COLUMNS = 200
 
 
-def mirror_areas(ensemble: Ensemble, first: Area) -> list[Area]:
-    """By tree, in stacks of about the size of `first`. One tall stack beside wide rows would slow a spreadsheet."""
-    sizes = [len(tree.listed_splits) for tree in ensemble.trees]
-    height = min(max(first.height, 2 * sum(sizes) // _MOST_STACKS), LAST_ROW // 2)
+def stacked(heights: Sequence[int], first: Area) -> list[Area]:
+    """Areas in stacks of about the size of `first`. One tall stack beside wide rows would slow a spreadsheet."""
+    tallest = min(max(first.height, 2 * sum(heights) * first.width // _MOST_COLUMNS), LAST_ROW // 2)
     areas, used, column = [], 0, first.column
-    for size in sizes:
-        if used and used + size > height:
+    for height in heights:
+        if used and used + height > tallest:
             used, column = 0, column + first.width
-        areas.append(Area(first.sheet, first.row + used, column, size))
-        used += size
+        areas.append(Area(first.sheet, first.row + used, column, height, first.width))
+        used += height
     return areas
 
 
-def add_mirror(sheet: Sheet, area: Area, places: Places, number: int) -> None:
-    splits = places.ensemble.trees[number].listed_splits
-    mirror = Template(Cell(places.tree_columns.threshold, Hole("row"), places.trees[number].sheet), sheet.name)
-    formulas = [mirror(row=row) for row in range(2, len(splits) + 2)]
-    sheet.formulas(area.row, area.column, formulas, list(map(compared_with, splits)))
+def threshold_mirrors(ensemble: Ensemble, first: Area) -> list[Area]:
+    """By tree. Any columns of `first` after the first stay free beside them."""
+    return [area.column_at(0) for area in stacked([len(tree.listed_splits) for tree in ensemble.trees], first)]
+
+
+def add_mirror(sheet: Sheet, area: Area, source: Area, saved: Sequence[Any]) -> None:
+    mirror = Template(Cell(source.column, Hole("row"), source.sheet), sheet.name)
+    sheet.formulas(area.row, area.column, [mirror(row=source.row + down) for down in range(len(saved))], saved)
+
+
+def add_threshold_mirror(sheet: Sheet, area: Area, places: Places, number: int) -> None:
+    source = Area(places.trees[number].sheet, 2, places.tree_columns.threshold)
+    add_mirror(sheet, area, source, list(map(compared_with, places.ensemble.trees[number].listed_splits)))

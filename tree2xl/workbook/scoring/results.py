@@ -1,6 +1,6 @@
 """The columns that take the trees' values to a prediction, one step each. Score and What-if share them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from tree2xl.expression.addresses import across, here
 from tree2xl.expression.evaluation import Values
 from tree2xl.expression.functions import SUM
 from tree2xl.expression.links import ClassLabel
-from tree2xl.expression.nodes import Cell, Expr, Literal
+from tree2xl.expression.nodes import Cell, Expr, Literal, Span
 from tree2xl.expression.operators import Operator
 from tree2xl.expression.policy import Points
 from tree2xl.ir import Ensemble, results
@@ -24,7 +24,7 @@ NO_PREDICTION = "unknown: see Summary"
 class ResultColumns(LinkColumns):
     """From left to right: the results, each link's workings from the last back, margins, sums, and trees' values."""
 
-    def __init__(self, ensemble: Ensemble, parameters: Parameters, first: int) -> None:
+    def __init__(self, ensemble: Ensemble, parameters: Parameters, first: int, has_values: bool = True) -> None:
         super().__init__(ensemble, parameters, first)
         self._results = dict(zip(self._take(len(results.shown_results(ensemble))), results.shown_results(ensemble)))
         self.shown = list(self._results) or self._take(1)
@@ -49,10 +49,15 @@ class ResultColumns(LinkColumns):
         self.margins = self.margins or self.sums
         self.outputs = [last_shown.get(output) or self.cell(output).column for output in ensemble.outputs]
         # Values are grouped by margin, so that each sum is of one range.
-        self._feeding = [dict(zip(fed, self._take(len(fed)))) for fed in results.feeding(ensemble)]
+        self._feeding = [dict(zip(fed, self._take(len(fed)))) for fed in results.feeding(ensemble) if has_values]
         self.values = {tree_and_value: column for fed in self._feeding for tree_and_value, column in fed.items()}
         """By tree and place in its leaves' vector."""
         self.end = next(self._free)
+
+    @property
+    def value_spans(self) -> list[Span]:
+        """By margin."""
+        return [across(min(fed.values()), max(fed.values())) for fed in self._feeding]
 
     def column_of(self, expr: Expr) -> int:
         """Of an output, or of a rival's."""
@@ -81,15 +86,14 @@ class ResultColumns(LinkColumns):
                     column, title, formula, values[expr], styles.WHOLE if isinstance(expr, Points) else formats.output
                 )
 
-    def columns(self, scored: Scored, formats: Formats, offset: Cell | None) -> Iterator[ResultColumn]:
-        """All but the trees' values."""
+    def columns(self, scored: Scored, formats: Formats, offset: Cell | None, summed: Sequence[Span]) -> Iterator[ResultColumn]:
+        """All but the trees' values. `summed` are the cells that add up to each leaf sum."""
         ensemble, scores, style = self._ensemble, scored.scores, formats.margin
         yield from self.shown_columns(scored, formats)
         yield from self.workings(scores.margins, formats.output)
-        for margin, (column, fed) in enumerate(zip(self.sums, self._feeding)):
-            total = SUM(across(min(fed.values()), max(fed.values())))
+        for margin, (column, cells) in enumerate(zip(self.sums, summed, strict=True)):
             yield ResultColumn(
-                column, results.leaf_sum_title(ensemble, margin), total, scores.leaf_sums[:, margin], style
+                column, results.leaf_sum_title(ensemble, margin), SUM(cells), scores.leaf_sums[:, margin], style
             )
         if self._offset and offset:
             yield ResultColumn(self._offset[0], "Offset", offset, scored.forest.offsets(scored.raw), style)

@@ -94,7 +94,7 @@ def _steps_of_score(places: Places, scored: Scored, formats: Formats) -> Iterato
 
     own = here(1, SCORE)
     steps: list[Expr] = [own.eq(here(_RECORD)), ROW(own).eq(ROW())]
-    for result in places.score.columns(scored, formats, places.inputs.offset):
+    for result in places.results_on_score(scored, formats):
         shown, wanted = here(result.column, SCORE), with_leaves(result.formula, on_score)
         steps.append(EXACT(shown, wanted) if result.is_label else shown.eq(wanted))
     return (steps[start : start + _STEPS_IN_A_CELL] for start in range(0, len(steps), _STEPS_IN_A_CELL))

@@ -60,7 +60,8 @@ class Originals:
         yield MODEL, [Area(MODEL, 2, 2, len(rows), 2)], [[row.value for row in rows], [row.code for row in rows]]
         for tree, own in zip(places.ensemble.trees, places.trees):
             leaves = [[leaf.id for leaf in tree.leaves], *map(list, zip(*(leaf.values for leaf in tree.leaves)))]
-            yield "Leaves", [own.leaf_ids._replace(width=len(leaves))], leaves
+            tables = filter(None, (own.leaf_ids, own.leaf_mirror))
+            yield "Leaves", [table._replace(width=len(leaves)) for table in tables], leaves
             if tree.listed_splits:
                 shown = Area(own.sheet, 2, places.tree_columns.threshold, len(tree.listed_splits))
                 areas = list(dict.fromkeys([shown, own.thresholds]))

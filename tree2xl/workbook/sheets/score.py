@@ -11,20 +11,21 @@ from tree2xl.xlsx import styles
 from tree2xl.xlsx.grid import Sheet, width_for
 
 PURPOSE = (
-    "Live, a row for each row of Data. Read from right to left: each tree's value, their sum, the margin, "
+    "Live, a row for each row of Data. Read from right to left: {}, the margin, "
     "then the prediction. The margin is that sum with its starting value, before it becomes a prediction."
 )
 
 
 def build(places: Places, scored: Scored, formats: Formats) -> Sheet:
     ensemble, rows, columns = places.ensemble, places.shape.rows, places.score
-    sheet = Sheet(SCORE, PURPOSE, frozen="C2", gridlines=True)
+    summed = "each tree's value, their sum" if columns.values else "the sum of the trees' values from Workings"
+    sheet = Sheet(SCORE, PURPOSE.format(summed), frozen="C2", gridlines=True)
     sheet.filtered = places.records(SCORE, 1, columns.shown[-1])
     sheet.print_area, sheet.repeated_row = Area(SCORE, 1, 1, rows + 1, columns.shown[-1]), 1
     sheet.header(1, 1, RECORD, width=11)
     sheet.fill(2, 1, rows, places.inputs.record, scored.numbers, styles.CENTRED)
 
-    for result in columns.columns(scored, formats, places.inputs.offset):
+    for result in places.results_on_score(scored, formats):
         style = result.style.but(bold=True, fill=styles.PALE) if result.column in columns.predictions else result.style
         sheet.header(1, result.column, result.header)
         sheet.widen(result.column, 18 if result.column in columns.shown else 14)

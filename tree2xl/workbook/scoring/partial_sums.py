@@ -1,0 +1,82 @@
+"""The trees' values added up on Workings, a hundred to a cell, so that Score needs no cell for each record and tree."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from tree2xl.expression.addresses import Area, across
+from tree2xl.expression.functions import IF, SUM
+from tree2xl.expression.nodes import Span
+from tree2xl.ir import results
+from tree2xl.workbook.places import Places, TreePlaces
+from tree2xl.workbook.scored import Scored
+from tree2xl.workbook.scoring import walks
+from tree2xl.workbook.scoring.mirrors import add_mirror, stacked
+from tree2xl.workbook_format.names import WORKINGS
+from tree2xl.xlsx.grid import Sheet
+
+_TERMS_IN_A_CELL = 100
+
+
+class _Part(NamedTuple):
+    margin: int
+    terms: list[tuple[int, int]]
+    """Each tree, and the place in its leaves' vector."""
+
+
+def leaf_mirrors(places: Places, first: Area) -> list[Area]:
+    """By tree: its leaves' ids, their values, and then any weight."""
+    ensemble = places.ensemble
+    width = 1 + ensemble.leaf_width + ensemble.has_weights
+    return stacked([len(tree.leaves) for tree in ensemble.trees], first._replace(width=width))
+
+
+def _parts(places: Places) -> Iterator[tuple[int, _Part]]:
+    """Each with its column. They follow the last tree's walk."""
+    parts = (
+        _Part(margin, fed[start : start + _TERMS_IN_A_CELL])
+        for margin, fed in enumerate(results.feeding(places.ensemble))
+        for start in range(0, len(fed), _TERMS_IN_A_CELL)
+    )
+    return enumerate(parts, places.trees[-1].leaf_column + 1)
+
+
+def spans(places: Places) -> list[Span]:
+    """By margin, the cells that add up to its leaf sum."""
+    columns: list[list[int]] = [[] for _ in places.ensemble.base]
+    for column, part in _parts(places):
+        columns[part.margin].append(column)
+    return [across(own[0], own[-1], WORKINGS) for own in columns]
+
+
+def reading_mirror(own: TreePlaces) -> TreePlaces:
+    """With the leaves that a formula on Workings reads."""
+    if own.leaf_mirror is None:
+        return own
+    weight = own.weight and own.leaf_mirror.cell(0, own.leaf_mirror.width - 1)
+    return replace(own, leaf_ids=own.leaf_mirror.column_at(0), weight=weight)
+
+
+def add_leaf_mirrors(sheet: Sheet, places: Places) -> None:
+    ensemble = places.ensemble
+    values = ["Leaf value (from the tree sheets)"] * ensemble.leaf_width
+    for tree, own in zip(ensemble.trees, places.trees):
+        mirror = reading_mirror(own)
+        if mirror.leaf_ids.row == 2:
+            for right, header in enumerate(["Leaf id", *values, *["Tree weight"] * ensemble.has_weights]):
+                sheet.header(1, mirror.leaf_ids.column + right, header)
+        sheet.down(mirror.leaf_ids.row, mirror.leaf_ids.column, [leaf.id for leaf in tree.leaves])
+        for right, saved in enumerate(zip(*(leaf.values for leaf in tree.leaves)), 1):
+            add_mirror(sheet, mirror.leaf_ids.column_at(right), own.leaf_ids.column_at(right), saved)
+        if own.weight and mirror.weight:
+            add_mirror(sheet, mirror.weight, own.weight, [tree.weight])
+
+
+def add_partial_sums(sheet: Sheet, places: Places, scored: Scored) -> None:
+    mirrors = list(map(reading_mirror, places.trees))
+    for column, (margin, terms) in _parts(places):
+        found = (walks.value_formula(mirrors[tree], value, WORKINGS, mirrors[tree].first_column) for tree, value in terms)
+        saved = sum(scored.forest.values[scored.scores.nodes[:, tree], value] for tree, value in terms)
+        trees = " to ".join(dict.fromkeys(places.trees[tree].sheet for tree, _ in (terms[0], terms[-1])))
+        sheet.header(1, column, results.for_margin(places.ensemble, f"Sum of {trees}", margin))
+        sheet.fill(2, column, places.shape.rows, IF(places.inputs.record.eq(""), "", SUM(*found)), saved)
