@@ -19,7 +19,7 @@ from support import Live, as_categories, saved_cells, text_of, with_engines
 
 import tree2xl
 from tree2xl.workbook import budgets
-from tree2xl.workbook.sheets import curve_nodes
+from tree2xl.workbook.sheets import curve_splits
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 RAW, SIGNAL = loans(150, blanks=True)
@@ -130,7 +130,7 @@ def curve_on(live):
 
 @with_engines(CASES, ["a forest's ties", "a log link"])
 def test_flips_and_curves_follow_what_is_typed(case, engine, book, monkeypatch):
-    monkeypatch.setattr(curve_nodes, "_MOST_TERMS", 2)
+    monkeypatch.setattr(curve_splits, "_MOST_TERMS", 2)
     model, X, classes = fitted(case)
     assert tree2xl.convert(model, book, X=X, spare_rows=0, pdp="age").verified
     assert tree2xl.verify(book, model, engine=engine).verified

@@ -212,6 +212,18 @@ def test_stability_needs_no_target_and_counts_pasted_rows(engine, book):
     assert found["PSI, train"] == pytest.approx(0) and "Fit" not in openpyxl.load_workbook(book).sheetnames
 
 
+@pytest.mark.parametrize("scale", [1 / 3, 1e-22 / 7, 1e23 / 7])
+def test_stability_holds_for_numbers_of_17_digits_and_any_size(scale, engine, book):
+    rows = pd.DataFrame({"size": np.random.default_rng(0).integers(-9, 30, len(X)) * scale, "same": scale})
+    tree2xl.convert(lgb.LGBMRegressor(**LIGHT).fit(rows, SIGNAL), book, X=rows, y=SIGNAL, spare_rows=4)
+    live = Live(book, engine)
+    ends = [rows["size"].min(), rows["size"].max(), -10 * scale, 31 * scale]
+    live.paste(pd.DataFrame({"size": ends, "same": [scale, scale, scale, 2 * scale]}), first_record=len(rows) + 1)
+    found = table(live, "Stability", "Each feature").loc[["size", "same"]]
+    assert found["Out of range, New rows"].tolist() == [2, 1]
+    assert found[["Out of range, Supplied rows", "PSI, Supplied rows"]].to_numpy(float) == pytest.approx(0)
+
+
 def test_stability_of_many_labels(book):
     rows = X.assign(shop=pd.Categorical([f"shop {number % 60}" for number in range(len(X))]))
     model = xgb.XGBRegressor(n_estimators=2, enable_categorical=True).fit(rows, SIGNAL)

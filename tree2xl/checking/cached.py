@@ -19,6 +19,7 @@ from tree2xl.workbook_format.names import (
     OVER_ALL_RECORDS,
     SCORE,
     SHAP_WORKINGS,
+    SPLIT_WORKINGS,
     SUMMARY,
     TEST_RECORDS,
     WHAT_IF,
@@ -27,7 +28,7 @@ from tree2xl.workbook_format.names import (
 from tree2xl.xlsx.reading import EVERY_ROW, SavedBook
 from tree2xl.xlsx.values import CellError, Value
 
-_NEVER_SAMPLED = (WHAT_IF, WHAT_IF_WORKINGS, SHAP_WORKINGS, TEST_RECORDS)
+_NEVER_SAMPLED = (WHAT_IF, WHAT_IF_WORKINGS, SPLIT_WORKINGS, SHAP_WORKINGS, TEST_RECORDS)
 _ROUNDING = 1e-9
 _NUMBER = re.compile(r"(?i)[\d\s.,'’]|e[+-]")
 

@@ -151,7 +151,7 @@ class Variations:
             shape=(shape[0] * shape[1], len(forest.ids)),
         )
         turns = sparse.csr_array(
-            (np.repeat([1.0, -1.0], len(runs.leaves)), (np.tile(runs.leaves, 2), np.r_[runs.starts, runs.stops])),
+            (np.repeat([1.0, -1.0], len(runs.nodes)), (np.tile(runs.nodes, 2), np.r_[runs.starts, runs.stops])),
             shape=(len(forest.ids), shape[2]),
         )
         return (reach @ turns).toarray().reshape(shape)[:, :, :-1]

@@ -1,4 +1,4 @@
-"""Which leaves each of some points can reach, whatever a record's other inputs are."""
+"""Which nodes each of some points can reach, whatever a record's other inputs are."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from tree2xl.ir.forest import Forest, blocks
 
 
 class Runs(NamedTuple):
-    """A leaf admits the points from its start up to, but not including, its stop. It may have several runs."""
+    """A node admits the points from its start up to, but not including, its stop. It may have several runs."""
 
-    leaves: Ints
+    nodes: Ints
     starts: Ints
     stops: Ints
 
@@ -33,10 +33,20 @@ def _turns(forest: Forest, splits: Ints, values: Floats) -> tuple[Ints, Ints]:
 
 def leaf_runs(forest: Forest, inputs: Sequence[int], points: Floats) -> Runs:
     """For the leaves below a split on these inputs. No feature may mix those with others."""
+    return _runs(forest, inputs, points)[0]
+
+
+def branch_runs(forest: Forest, inputs: Sequence[int], points: Floats) -> Runs:
+    """The same, for the nodes that those splits lead to."""
+    return _runs(forest, inputs, points)[1]
+
+
+def _runs(forest: Forest, inputs: Sequence[int], points: Floats) -> tuple[Runs, Runs]:
     columns, asks, count = forest.columns_reading(inputs), forest.asks_about(inputs), len(points)
     asking = np.flatnonzero(asks)
     if not len(asking) or not count:
-        return Runs(asking[:0], asking[:0], asking[:0])
+        none = Runs(asking[:0], asking[:0], asking[:0])
+        return none, none
     values = Values(lambda index: points[:, list(inputs).index(index)])
     prepared = np.array([values[forest.features[column].expression] for column in columns])
     turns = (_turns(forest, asking[forest.column[asking] == column], each) for column, each in zip(columns, prepared))
@@ -46,17 +56,18 @@ def leaf_runs(forest: Forest, inputs: Sequence[int], points: Floats) -> Runs:
 
     nodes = forest.highest_asking(inputs)[0]
     pending = np.column_stack([nodes, np.zeros_like(nodes), np.full_like(nodes, count)])
-    found = []
+    leaves, branches = [], []
     while len(pending):
         is_done, is_cut = forest.is_leaf[pending[:, 0]], asks[pending[:, 0]]
-        found.append(pending[is_done])
+        leaves.append(pending[is_done])
         passing = pending[~is_done & ~is_cut]
         both_ways = np.repeat(passing, 2, axis=0)
         both_ways[:, 0] = forest.children[passing[:, 0]].ravel()
         nodes, starts, stops = _pieces(pending[is_cut], keys, span)
         right = forest.goes_right(nodes, prepared[np.searchsorted(columns, forest.column[nodes]), starts])
-        pending = np.concatenate([both_ways, np.column_stack([forest.children[nodes, 1 * right], starts, stops])])
-    return Runs(*np.concatenate(found).T)
+        branches.append(np.column_stack([forest.children[nodes, 1 * right], starts, stops]))
+        pending = np.concatenate([both_ways, branches[-1]])
+    return Runs(*np.concatenate(leaves).T), Runs(*np.concatenate(branches).T)
 
 
 def _pieces(runs: Ints, keys: Ints, span: int) -> tuple[Ints, Ints, Ints]:

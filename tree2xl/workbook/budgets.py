@@ -2,7 +2,7 @@
 
 from tree2xl.explain.exact.stretches import Stretches
 from tree2xl.explain.explainer import Explainer
-from tree2xl.explain.runs import leaf_runs
+from tree2xl.explain.runs import branch_runs
 from tree2xl.explain.shap import earlier_edges
 from tree2xl.expression.operators import nodes_of
 from tree2xl.ir import Ensemble
@@ -16,7 +16,7 @@ LIVE_REVIEW_ROWS, LIVE_REVIEW_CELLS = 5_000, 400_000
 """Ranks cost the square of the rows after each edit."""
 MOST_RESULT_ROWS = 20_000
 _PATH_NODES = 600_000
-LIVE_CURVE_CELLS = 150_000
+LIVE_CURVE_CELLS = 200_000
 VALUES_ON_SCORE = 50_000
 """Rows times trees' values, at about 12 bytes each."""
 _SPLITS_IN_TEST_RECORDS = 100_000
@@ -59,11 +59,11 @@ def live_stretches(explainer: Explainer) -> list[Stretches]:
     forest, ensemble, exact = explainer.forest, explainer.ensemble, explainer.exact
     every = [exact.stretches(index) for index in range(len(ensemble.inputs))]
     in_a_row = 2 * ensemble.margin_count + len(nodes_of(*ensemble.outputs)) + 4
-    cells = len(forest.ids) + int(forest.is_leaf.sum()) * ensemble.leaf_width + in_a_row * sum(map(len, every))
+    cells = len(forest.splits) * (2 + 4 * ensemble.leaf_width) + in_a_row * sum(map(len, every))
     for index, own in enumerate(every):
         if own.is_exact and not own.is_ordered and cells <= LIVE_CURVE_CELLS:
-            # A leaf can take any scattered set of labels, and each run of those lengthens two formulas.
-            cells += len(leaf_runs(forest, [index], own.values[:, None]).leaves) * ensemble.leaf_width // 2
+            # A branch can take any scattered set of labels, and each run of those lengthens two formulas.
+            cells += len(branch_runs(forest, [index], own.values[:, None]).nodes) * ensemble.leaf_width // 2
     if cells <= LIVE_CURVE_CELLS:
         return every
     return [

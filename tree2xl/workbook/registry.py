@@ -38,6 +38,8 @@ from tree2xl.workbook.sheets import (
     what_if_workings,
 )
 from tree2xl.workbook.sheets.curve_workings import CurveWorkings
+from tree2xl.workbook.sheets.shap_splits import ShapSplits
+from tree2xl.workbook.sheets.split_rows import SplitRows
 from tree2xl.workbook.sheets.status_workings import StatusWorkings
 from tree2xl.workbook.sheets.what_if_curve import CurveViews
 from tree2xl.workbook.snapshots import Choices, Snapshots
@@ -101,11 +103,27 @@ class Registry:
         return reasons.reasons_of(self._start, self._explainer.tree_shap, kind == "shap", word, words) if kind else None
 
     @cached_property
+    def _splits(self) -> SplitRows | None:
+        shape, own = self._places.shape, self._explainer.of_own_model
+        if shape.contributions == "shap":
+            return SplitRows(self._places, self._explainer.forest, self._start.scored.raw[0])
+        if shape.stretches and any(shape.stretches[index].is_exact for index in own.ensemble.used_inputs):
+            return SplitRows(self._places, own.forest, self._start.scored.raw[0])
+        return None
+
+    @cached_property
+    def _shap_splits(self) -> ShapSplits | None:
+        if not (self._splits and self._reasons and self._reasons.is_exact):
+            return None
+        shown = self._reasons.margin % self._places.ensemble.leaf_width
+        return ShapSplits(self._splits, self._explainer.tree_shap, shown)
+
+    @cached_property
     def _views(self) -> CurveViews | None:
         places, own = self._places, self._explainer.of_own_model
         if not places.shape.stretches:
             return None
-        curves = CurveWorkings(places, own, self._start, self._formats)
+        curves = CurveWorkings(places, own, self._start, self._formats, self._splits)
         return CurveViews(places, curves, self._start, own.ranking, self._formats)
 
     @property
@@ -257,12 +275,19 @@ class Registry:
             partial(what_if_workings.build, places, self._start, self._formats),
             "Live workings. The scoring behind What-if.",
         )
+        if splits := self._splits:
+            yield Entry(
+                names.SPLIT_WORKINGS,
+                WORKINGS,
+                lambda: splits.sheet,
+                "Live workings. What the What-if record does at each split, for its reasons and its curve.",
+            )
         if self._reasons:
-            tree_shap = self._explainer.tree_shap
+            start, tree_shap = self._start.scored, self._explainer.tree_shap
             yield Entry(
                 names.SHAP_WORKINGS,
                 WORKINGS,
-                partial(shap_workings.build, places, self._start.scored, tree_shap, self._reasons, self._formats),
+                partial(shap_workings.build, places, start, tree_shap, self._reasons, self._shap_splits, self._formats),
                 "Live workings. The reasons on What-if.",
             )
         if views := self._views:

@@ -4,7 +4,7 @@ SUMMARY, WHAT_IF, DATA, SCORE, CHECK, FIT = "Summary", "What-if", "Data", "Score
 MODEL, INPUTS, WORKINGS, SETTINGS = "Model", "Inputs", "Workings", "Settings"
 WHAT_IF_WORKINGS, SHAP_WORKINGS = "What-if workings", "SHAP workings"
 RESULTS, STABILITY, COMPARE, REVIEW_WORKINGS = "Results", "Stability", "Compare", "Review workings"
-REASON_WORKINGS, CURVE_WORKINGS = "Reason workings", "Curve workings"
+REASON_WORKINGS, CURVE_WORKINGS, SPLIT_WORKINGS = "Reason workings", "Curve workings", "Split workings"
 TEST_RECORDS, ORIGINALS, STATUS_WORKINGS = "Test records", "Originals", "Status workings"
 LIVE = (SUMMARY, WHAT_IF, DATA, SCORE, CHECK, FIT, MODEL, INPUTS, WORKINGS, WHAT_IF_WORKINGS, SHAP_WORKINGS)
 """With the trees' sheets, those that calculate in a workbook of any format."""

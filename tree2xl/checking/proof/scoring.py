@@ -1,7 +1,7 @@
 """Hold a block of rows to the model, from its results back to its trees."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tree2xl.checking.proof.cells import Column, Rows
@@ -126,7 +126,7 @@ class Scoring:
             else:
                 self.prove(rows.column(found[hole.name], column, wanted), operand, column)
 
-    def prove_each(self, columns: list[Column], meanings: list[Meaning], reader: Column) -> None:
+    def prove_each(self, columns: list[Column], meanings: Sequence[Meaning], reader: Column) -> None:
         if len(columns) != len(meanings):
             raise self.rows.unexpected(reader, f"a result of {len(meanings):,} columns")
         for column, meaning in zip(columns, meanings):

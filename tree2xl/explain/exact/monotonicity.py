@@ -90,12 +90,12 @@ class Prover:
         """Each row of `weights` makes one sum of the margins. `points` has a value from each of the stretches."""
         forest, ensemble = self._forest, self._forest.ensemble
         runs = leaf_runs(forest, [index], points[:, None])
-        trees = forest.tree[runs.leaves]
+        trees = forest.tree[runs.nodes]
         fed = forest.first_margin[trees][:, None] + np.arange(ensemble.leaf_width)
         self._tried = 0
         for row in weights / ensemble.divisor:
-            values = (forest.values[runs.leaves] * row[fed]).sum(axis=1)
-            if not self._adds_up(index, points, runs.leaves, values, (runs.stops, runs.starts)):
+            values = (forest.values[runs.nodes] * row[fed]).sum(axis=1)
+            if not self._adds_up(index, points, runs.nodes, values, (runs.stops, runs.starts)):
                 return False
         return True
 

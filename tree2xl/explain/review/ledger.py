@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 from typing import Literal as OneOf
 
 import numpy as np
 import pandas as pd
 
-from tree2xl.arrays import Floats
+from tree2xl.arrays import Flags, Floats
 from tree2xl.expression.addresses import Area, fixed, here
 from tree2xl.expression.functions import COUNTIF, COUNTIFS, INDEX, SMALL, SUM, SUMIFS
 from tree2xl.expression.links import Decision
-from tree2xl.expression.nodes import Expr, Hole, Literal, Scalar, Term, joined
+from tree2xl.expression.nodes import Cell, Expr, Hole, Literal, Scalar, Term, joined
 from tree2xl.expression.paired import Operand, Paired, as_paired, if_number
 
 Kind = OneOf["count", "weight", "share", "score", "target", "amount"]
 """What sort of number a measure is, for its format."""
 _NOWHERE = Hole("no sheet")
+_COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater}
 FIRST_RECORD_COLUMN = 4
 
 
@@ -62,8 +64,15 @@ class Working(Paired):
         )
 
     def count_up_to(self, whole_number: Operand) -> Paired:
-        limit = as_paired(whole_number)
-        return Paired(COUNTIF(self.whole, _at_most(limit)), np.count_nonzero(self.value <= limit.value))
+        condition = self.where("<=", whole_number)
+        return Paired(COUNTIF(self.whole, condition.criterion), np.count_nonzero(condition.is_met))
+
+    def where(self, symbol: OneOf["<", "<=", ">"], number: Operand) -> "Condition":
+        """A criterion goes through text, so the number must have no more than 15 digits."""
+        limit = as_paired(number)
+        formula = limit.formula
+        criterion = Literal(f"{symbol}{formula.value}") if isinstance(formula, Literal) else joined(symbol, formula)
+        return Condition(self, criterion, _COMPARISONS[symbol](self.value, limit.value))
 
     def in_row(self, place: Paired) -> Paired:
         """Counted from 1."""
@@ -71,28 +80,32 @@ class Working(Paired):
         return Paired(INDEX(self.whole, place.formula), value)
 
 
-def _at_most(limit: Paired) -> Expr:
-    """A criterion goes through text, which is exact only for whole numbers."""
-    return Literal(f"<={limit.formula.value}") if isinstance(limit.formula, Literal) else joined("<=", limit.formula)
+class Condition(NamedTuple):
+    column: Working
+    criterion: Term
+    is_met: Flags
 
 
-def sum_where(values: Working, *equal: tuple[Working, int], up_to: tuple[Working, Operand] | None = None) -> Paired:
-    is_chosen = np.ones(len(values.value), dtype=bool)
-    criteria: list[Term] = []
-    for column, number in equal:
-        is_chosen &= column.value == number
-        criteria += [column.whole, number]
-    if up_to:
-        is_chosen &= up_to[0].value <= as_paired(up_to[1]).value
-        criteria += [up_to[0].whole, _at_most(as_paired(up_to[1]))]
-    return Paired(
-        SUMIFS(values.whole, *criteria) if criteria else SUM(values.whole), np.nansum(values.value[is_chosen])
-    )
+Where = Condition | tuple[Working, int]
+"""A pair asks for that number in that column."""
 
 
-def count_where(*equal: tuple[Working, int]) -> Paired:
-    count = np.count_nonzero(np.all([column.value == number for column, number in equal], axis=0))
-    return Paired(COUNTIFS(*(part for column, number in equal for part in (column.whole, number))), count)
+def _criteria(conditions: Sequence[Where]) -> tuple[list[Term], Flags]:
+    every = [each if isinstance(each, Condition) else Condition(*each, each[0].value == each[1]) for each in conditions]
+    criteria = [part for each in every for part in (each.column.whole, each.criterion)]
+    return criteria, reduce(np.logical_and, (each.is_met for each in every))
+
+
+def sum_where(values: Working, *conditions: Where) -> Paired:
+    if not conditions:
+        return Paired(SUM(values.whole), np.nansum(values.value))
+    criteria, is_chosen = _criteria(conditions)
+    return Paired(SUMIFS(values.whole, *criteria), np.nansum(values.value[is_chosen]))
+
+
+def count_where(*conditions: Where) -> Paired:
+    criteria, is_chosen = _criteria(conditions)
+    return Paired(COUNTIFS(*criteria), np.count_nonzero(is_chosen))
 
 
 @dataclass(frozen=True)
@@ -129,6 +142,11 @@ class Ledger:
         return Working(
             Area(self.at.sheet, 2, FIRST_RECORD_COLUMN + len(self.columns) - 1, max(2, self.at.rows)), own.value
         )
+
+    def elsewhere(self, values: Paired) -> Working:
+        """A column that another sheet has."""
+        cell = values.formula if isinstance(values.formula, Cell) else here(1)
+        return Working(Area(cell.sheet, 2, cell.column, max(2, self.at.rows)), values.value)
 
     def listed(self, title: str, values: Sequence[Paired | float]) -> Listed:
         """Numbers that are not paired are constants. INDEX needs two cells, so one is repeated."""

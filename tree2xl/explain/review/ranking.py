@@ -135,7 +135,7 @@ class Ranking:
         first, second = [], []
         for point in range(_CURVE_POINTS + 1):
             every, actual = (
-                sum_where(each, own, up_to=(self._ranks.rank, ranks[point]))
+                sum_where(each, own, self._ranks.rank.where("<=", ranks[point]))
                 for each in (self._weight, self._weighted_actual)
             )
             first.append(or_else(1 - (every - actual) / (self.weights[level - 1] - self.actuals[level - 1]), 0))

@@ -3,22 +3,29 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from functools import reduce
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
-from tree2xl.arrays import Flags
+from tree2xl.arrays import Flags, Floats
 from tree2xl.explain.review.cohort import quantile_edges
-from tree2xl.explain.review.ledger import Kind, Listed, Partition, Tabled, Working, count_where, sum_where
+from tree2xl.explain.review.ledger import Condition, Kind, Listed, Partition, Tabled, Where, count_where, sum_where
 from tree2xl.explain.review.records import MOST_LABELS, Reviewed
 from tree2xl.expression import paired
 from tree2xl.expression.functions import IF, ISNUMBER, MATCH
+from tree2xl.expression.operators import BLANK
 from tree2xl.expression.paired import EMPTY, Paired, if_number, or_else, when
 from tree2xl.ir import plain
+from tree2xl.limits import MAGNITUDE
 
 WATCH, ACT = 0.10, 0.25
 SCORE_ROW = "The score"
 MOST_FEATURES = 100
 _DECILES = 10
+_CRITERION_DIGITS = 14
 _EMPTY_SHARE = 0.0001
 
 
@@ -27,6 +34,18 @@ class Stability:
     table: Tabled
     of_score: Tabled
     reference: str
+
+
+class _Parts(NamedTuple):
+    name: str
+    levels: Sequence[Sequence[Where]]
+    """What puts a record in each. The last is for blanks."""
+    outside: Sequence[Where]
+    """The ways for a value to be one that the first group's do not reach. No record meets two."""
+
+
+def _parts_of(partition: Partition, *outside: Where) -> _Parts:
+    return _Parts(partition.name, [[(partition.level, level)] for level, _ in partition.numbered], outside)
 
 
 def stability(reviewed: Reviewed, inputs: Sequence[int]) -> Stability:
@@ -46,18 +65,13 @@ def stability(reviewed: Reviewed, inputs: Sequence[int]) -> Stability:
         "Weight of a group", [sum_where(reviewed.weight, (groups.level, level)) for level, _ in groups.numbered]
     )
 
-    def shares(parts: Partition) -> tuple[Listed, list[list[Paired]]]:
-        weights = np.bincount(
-            parts.level.value[is_first].astype(int), reviewed.weight.value[is_first], len(parts.titles) + 1
-        )[1:]
+    def shares(parts: _Parts) -> tuple[Listed, list[list[Paired]]]:
+        weights = np.array([float(sum_where(reviewed.weight, (groups.level, 1), *own)) for own in parts.levels])
         expected = ledger.listed(
             f"{parts.name}: share of the first group, as supplied", (weights / (weights.sum() or 1)).tolist()
         )
         return expected, [
-            [
-                sum_where(reviewed.weight, (groups.level, level), (parts.level, own)) / totals[level - 1]
-                for own, _ in parts.numbered
-            ]
+            [sum_where(reviewed.weight, (groups.level, level), *own) / totals[level - 1] for own in parts.levels]
             for level, _ in groups.numbered
         ]
 
@@ -71,9 +85,8 @@ def stability(reviewed: Reviewed, inputs: Sequence[int]) -> Stability:
         return when(now.total > 0, parts.total, EMPTY)
 
     score = _score_bands(reviewed, is_first)
-    every = [score, *(reviewed.by_input(index, reviewed.weight, is_first, _DECILES) for index in inputs)]
+    every = [_parts_of(score), *(_parts_of_input(reviewed, index, is_first) for index in inputs)]
     by_parts = list(map(shares, every))
-    outside = [_outside(reviewed, index, parts, is_first) for index, parts in zip(inputs, every[1:])]
     columns: dict[str, Sequence[Paired | None]] = {}
     kinds: dict[str, Kind] = {}
     # The first group comes last, since it can only have drifted by being pasted over.
@@ -82,11 +95,11 @@ def stability(reviewed: Reviewed, inputs: Sequence[int]) -> Stability:
         columns[f"PSI, {name}"] = [
             psi(parts.name, expected, actual[level - 1]) for parts, (expected, actual) in zip(every, by_parts)
         ]
-        columns[f"Blanks, {name}"] = [
+        columns[f"Blanks, {name}"] = [None, *(count_where(own, *parts.levels[-1]) for parts in every[1:])]
+        columns[f"Out of range, {name}"] = [
             None,
-            *(count_where(own, (parts.level, len(parts.titles))) for parts in every[1:]),
+            *(reduce(add, (count_where(own, each) for each in parts.outside)) for parts in every[1:]),
         ]
-        columns[f"Out of range, {name}"] = [None, *(count_where(own, each) for each in outside)]
         kinds |= {f"PSI, {name}": "score", f"Blanks, {name}": "count", f"Out of range, {name}": "count"}
     (expected, actual), bands = by_parts[0], range(len(score.titles) - 1)
     of_score: dict[str, Sequence[Paired | None]] = {f"{groups.titles[0]}, as supplied": [expected[at] for at in bands]}
@@ -117,20 +130,39 @@ def _score_bands(reviewed: Reviewed, is_first: Flags) -> Partition:
     return reviewed.banded(SCORE_ROW, score, edges, reviewed.weight)
 
 
-def _outside(reviewed: Reviewed, index: int, parts: Partition, is_first: Flags) -> tuple[Working, int]:
-    """A column, and the number that it has for a value that the first group's do not reach."""
-    source, value, known = reviewed.ensemble.inputs[index], reviewed.input(index), reviewed.raw[is_first, index]
-    if source.categories and len(parts.titles) - 2 < MOST_LABELS:
-        return parts.level, len(parts.titles) - 1
+def _parts_of_input(reviewed: Reviewed, index: int, is_first: Flags) -> _Parts:
+    source, known = reviewed.ensemble.inputs[index], reviewed.raw[is_first, index]
     known = known[~np.isnan(known)]
-    if source.categories:
-        codes = reviewed.ledger.listed(f"{source.name}: code that the first group has", np.unique(known).tolist())
-        is_outside = Paired(
-            IF(ISNUMBER(MATCH(value.formula, codes.area.ref, 0)), 0, 1), ~np.isin(value.value, codes.values)
-        )
-    else:
-        ends = reviewed.ledger.listed(
-            f"{source.name}: range of the first group", [known.min(), known.max()] if len(known) else [1.0, 0.0]
-        )
-        is_outside = when(value < ends[0], 1, when(value > ends[1], 1, 0))
-    return reviewed.ledger.column(f"{source.name}: out of range?", if_number(value, is_outside, 0), reviewed.weight), 1
+    if not source.categories:
+        return _bands_of_number(reviewed, index, is_first, known)
+    parts, value = reviewed.by_input(index, reviewed.weight, is_first, _DECILES), reviewed.input(index)
+    if len(parts.titles) - 2 < MOST_LABELS:
+        return _parts_of(parts, (parts.level, len(parts.titles) - 1))
+    codes = reviewed.ledger.listed(f"{source.name}: code that the first group has", np.unique(known).tolist())
+    is_new = Paired(IF(ISNUMBER(MATCH(value.formula, codes.area.ref, 0)), 0, 1), ~np.isin(value.value, codes.values))
+    column = reviewed.ledger.column(f"{source.name}: out of range?", if_number(value, is_new, 0), reviewed.weight)
+    return _parts_of(parts, (column, 1))
+
+
+def _bands_of_number(reviewed: Reviewed, index: int, is_first: Flags, known: Floats) -> _Parts:
+    """By criteria on the input's own column. A column of bands for each input would be a tenth of the file."""
+    ledger, name, weights = reviewed.ledger, reviewed.ensemble.inputs[index].name, reviewed.cohort.weights
+    value = ledger.elsewhere(reviewed.input(index))
+    found = quantile_edges(value.value[is_first], None if weights is None else weights[is_first], _DECILES)
+    edges = sorted({_as_criterion(edge, ROUND_CEILING) for edge in found}) or [MAGNITUDE]
+    ends = ledger.listed(f"{name}: a band ends at", edges)
+    levels: list[list[Where]] = [[] for _ in range(len(edges) + 1)]
+    for band in range(len(edges)):
+        levels[band].append(value.where("<=", ends[band]))
+        levels[band + 1].append(value.where(">", ends[band]))
+    levels.append([Condition(value, BLANK, np.isnan(value.value))])
+
+    if not len(known):
+        return _Parts(name, levels, [value.where("<=", 0), value.where(">", 0)])
+    extremes = [_as_criterion(known.min(), ROUND_FLOOR), _as_criterion(known.max(), ROUND_CEILING)]
+    reach = ledger.listed(f"{name}: range of the first group", extremes)
+    return _Parts(name, levels, [value.where("<", reach[0]), value.where(">", reach[1])])
+
+
+def _as_criterion(number: float, rounding: str) -> float:
+    return float(Context(_CRITERION_DIGITS, rounding).create_decimal(repr(float(number))))

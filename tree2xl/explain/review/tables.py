@@ -38,7 +38,7 @@ def bands(assessment: Assessment, level: int) -> Tabled:
         return [or_else(measure(number)) for number in numbers]
 
     def from_here_up(values: Working, every: Paired, number: int) -> Paired:
-        return 1 - sum_where(values, own, up_to=(ranking.band, number - 1)) / every
+        return 1 - sum_where(values, own, ranking.band.where("<=", number - 1)) / every
 
     columns: dict[str, Sequence[Paired | None]] = {
         "From": lows,
@@ -128,7 +128,9 @@ def cutoff_costs(assessment: Assessment, parts: Partition) -> Costs:
     steps = range(1, _STEPS)
 
     def below(code: int) -> list[Paired]:
-        return [sum_where(assessment.weight, own, (assessment.actual, code), up_to=(step, each - 1)) for each in steps]
+        return [
+            sum_where(assessment.weight, own, (assessment.actual, code), step.where("<=", each - 1)) for each in steps
+        ]
 
     of_first = ledger.figure(f"Weight of {first}", assessment.weight_of(parts, 1, actual=0))
     every = ledger.figure("Weight of all", assessment.weight_of(parts, 1))

@@ -75,8 +75,11 @@ def add_leaf_mirrors(sheet: Sheet, places: Places) -> None:
 def add_partial_sums(sheet: Sheet, places: Places, scored: Scored) -> None:
     mirrors = list(map(reading_mirror, places.trees))
     for column, (margin, terms) in _parts(places):
-        found = (walks.value_formula(mirrors[tree], value, WORKINGS, mirrors[tree].first_column) for tree, value in terms)
-        saved = sum(scored.forest.values[scored.scores.nodes[:, tree], value] for tree, value in terms)
-        trees = " to ".join(dict.fromkeys(places.trees[tree].sheet for tree, _ in (terms[0], terms[-1])))
-        sheet.header(1, column, results.for_margin(places.ensemble, f"Sum of {trees}", margin))
+        found = (
+            walks.value_formula(mirrors[tree], value, WORKINGS, mirrors[tree].first_column) for tree, value in terms
+        )
+        trees, values = map(list, zip(*terms))
+        saved = scored.forest.values[scored.scores.nodes[:, trees], values].sum(axis=1)
+        which = " to ".join(dict.fromkeys(places.trees[tree].sheet for tree in (trees[0], trees[-1])))
+        sheet.header(1, column, results.for_margin(places.ensemble, f"Sum of {which}", margin))
         sheet.fill(2, column, places.shape.rows, IF(places.inputs.record.eq(""), "", SUM(*found)), saved)

@@ -86,7 +86,9 @@ class ResultColumns(LinkColumns):
                     column, title, formula, values[expr], styles.WHOLE if isinstance(expr, Points) else formats.output
                 )
 
-    def columns(self, scored: Scored, formats: Formats, offset: Cell | None, summed: Sequence[Span]) -> Iterator[ResultColumn]:
+    def columns(
+        self, scored: Scored, formats: Formats, offset: Cell | None, summed: Sequence[Span]
+    ) -> Iterator[ResultColumn]:
         """All but the trees' values. `summed` are the cells that add up to each leaf sum."""
         ensemble, scores, style = self._ensemble, scored.scores, formats.margin
         yield from self.shown_columns(scored, formats)

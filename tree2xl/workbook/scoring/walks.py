@@ -31,14 +31,14 @@ def compared_with(split: Split) -> float | str:
     return split.test.compared if isinstance(split.test, Bound) else key_of(split.test, split.missing_left)
 
 
-def _passes(test: str, value: Expr, threshold: Expr) -> Expr:
+def passes(test: str, value: Expr, threshold: Expr) -> Expr:
     if test == _HAS_CODE:
         return ISNUMBER(FIND(value, threshold))
     return value <= threshold if test == _AT_MOST else value < threshold
 
 
-def goes_left(split: Split, threshold: Area, inputs: PreparedBlock, row: int | None = None) -> Expr:
-    return _passes(kind_of_test(split), inputs.tested_by(split, row), threshold.ref)
+def goes_left(split: Split, threshold: Area, inputs: PreparedBlock) -> Expr:
+    return passes(kind_of_test(split), inputs.tested_by(split), threshold.ref)
 
 
 def states(tree: Tree) -> list[int]:
@@ -89,9 +89,9 @@ def leaf_formulas(tree: Tree, own: TreePlaces, inputs: PreparedBlock, first: int
     for step in range(own.steps):
         at = here(first + step)
         value, threshold = INDEX(inputs.whole_row, 1, INDEX(column, at)), INDEX(own.thresholds.ref, at)
-        test = _passes(last, value, threshold)
+        test = passes(last, value, threshold)
         for each in others[::-1]:
-            test = IF(INDEX(kind, at).eq(TESTS.index(each) + 1), _passes(each, value, threshold), test)
+            test = IF(INDEX(kind, at).eq(TESTS.index(each) + 1), passes(each, value, threshold), test)
         yield f"After level {own.nested_depth + step + 1}", IF(N(at) > 0, IF(test, INDEX(yes, at), INDEX(no, at)), at)
     yield "Leaf", IF(here(first).eq(""), "", INDEX(own.leaf_ids.ref, -here(first + own.steps)))
 

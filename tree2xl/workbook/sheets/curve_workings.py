@@ -29,16 +29,17 @@ from tree2xl.ir.results import decision_at_cutoff
 from tree2xl.workbook.places import FIRST_CURVE_ROW, WHAT_IF_ROW, Places
 from tree2xl.workbook.scored import Formats
 from tree2xl.workbook.scoring.links import LinkColumns
-from tree2xl.workbook.sheets.curve_nodes import BlockedNodes
+from tree2xl.workbook.sheets.curve_splits import BranchGains
 from tree2xl.workbook.sheets.paired_table import PairedColumn, PairedTable, as_saved
+from tree2xl.workbook.sheets.split_rows import SplitRows
 from tree2xl.workbook.sheets.what_if_workings import GRID_SIZE, TYPICAL
 from tree2xl.workbook.starting_point import StartingPoint
 from tree2xl.workbook_format.names import CURVE_WORKINGS, WHAT_IF_WORKINGS
 from tree2xl.xlsx.grid import Sheet
 
 PURPOSE = (
-    "Live workings of What-if's curve: the charts' points; a row for each feature; one for each stretch of its values "
-    "that no tree tells apart; and one for each node."
+    "Live workings of What-if's curve: the charts' points; a row for each feature; and one for each stretch of its "
+    "values that no tree tells apart."
 )
 _FIRST_BY_INPUT, _COLUMNS_BY_INPUT = 14, 20
 """The charts' points stand to the left."""
@@ -47,8 +48,11 @@ _FIRST_BY_INPUT, _COLUMNS_BY_INPUT = 14, 20
 class CurveWorkings:
     """The inputs without an exact curve share the last rows of the stretches, which hold the varied one's grid."""
 
-    def __init__(self, places: Places, explainer: Explainer, start: StartingPoint, formats: Formats) -> None:
-        self._places, self._explainer, self._start = places, explainer, start
+    def __init__(
+        self, places: Places, explainer: Explainer, start: StartingPoint, formats: Formats, splits: SplitRows | None
+    ) -> None:
+        """`splits` are needed if the trees use an input that has an exact curve."""
+        self._places, self._explainer, self._start, self._splits = places, explainer, start, splits
         self.ensemble, self.stretches = explainer.ensemble, places.shape.stretches
         self.sheet = Sheet(CURVE_WORKINGS, PURPOSE, frozen="A2", gridlines=True)
         self.shown_output = self.ensemble.main_output or self.ensemble.output_shown_for(start.margin)
@@ -196,17 +200,16 @@ class CurveWorkings:
         return SUM(*(IF(place.eq(number), each, 0) for number, each in enumerate(outputs, 1)))
 
     def _add_changes(self, changes: list[PairedColumn]) -> None:
-        forest, own, nodes = self._explainer.forest, self._places.what_if, None
+        forest, own, gains = self._explainer.forest, self._places.what_if, None
         formulas: list[list[Expr | None]] = [[] for _ in changes]
         for index, (each, block) in enumerate(zip(self.stretches, self._blocks)):
             if each.is_exact and index not in self.ensemble.used_inputs:
                 for column in formulas:
                     column += [None] * len(block)
             elif each.is_exact:
-                nodes = nodes or BlockedNodes(
-                    self.sheet, self._places, forest, self._start.scored.raw[0], self._steps.free + 1
-                )
-                for column, change, steps in zip(formulas, changes, nodes.steps(index, each.values)):
+                assert self._splits
+                gains = gains or BranchGains(self._splits, self.sheet, self._steps.free + 1)
+                for column, change, steps in zip(formulas, changes, gains.steps(forest, index, each.values)):
                     for row, terms in zip(block, steps):
                         formula: Expr = Cell(change.area.column, row + 1) if row > block.start else Literal(0)
                         for symbol, term in terms:

@@ -11,12 +11,13 @@ from tree2xl.expression.nodes import Cell, Expr
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Formats, Scored
 from tree2xl.workbook.sheets import reasons as reasoning
-from tree2xl.workbook.sheets import shap_splits
-from tree2xl.workbook.sheets.reasons import FIRST_ROW
-from tree2xl.workbook.sheets.shap_splits import FIRST_COLUMN
-from tree2xl.workbook_format.names import SHAP_WORKINGS
+from tree2xl.workbook.sheets.reasons import FIRST_ROW, WIDTH
+from tree2xl.workbook.sheets.shap_splits import ShapSplits
+from tree2xl.workbook_format.names import SHAP_WORKINGS, SPLIT_WORKINGS
 from tree2xl.xlsx.grid import Sheet
 
+_NOTE = f"Live. Exact path-dependent TreeSHAP: the credits on {SPLIT_WORKINGS}, added up by feature."
+_FIRST_COLUMN = WIDTH + 2
 _PATH_NOTES = (
     "Live. This model is too large for exact SHAP in cells, so these are path contributions, "
     "which are not SHAP values.",
@@ -25,11 +26,18 @@ _PATH_NOTES = (
 )
 
 
-def build(places: Places, start: Scored, shap: TreeShap, reasons: reasoning.Reasons, formats: Formats) -> Sheet:
+def build(
+    places: Places,
+    start: Scored,
+    shap: TreeShap,
+    reasons: reasoning.Reasons,
+    splits: ShapSplits | None,
+    formats: Formats,
+) -> Sheet:
+    """Without `splits`, the reasons are path contributions."""
     sheet, value = Sheet(SHAP_WORKINGS, gridlines=True), reasons.margin % places.ensemble.leaf_width
-    if reasons.is_exact:
-        sheet.heading("SHAP workings", *shap_splits.NOTES)
-        splits = shap_splits.ShapSplits(sheet, places, start, shap, value)
+    if splits:
+        sheet.heading("SHAP workings", _NOTE)
         total_of = _summed_by_input(places, splits.credits, splits.inputs, splits.margins)
     else:
         sheet.heading("Path contributions", *_PATH_NOTES)
@@ -38,17 +46,17 @@ def build(places: Places, start: Scored, shap: TreeShap, reasons: reasoning.Reas
     return sheet
 
 
-def _summed_by_input(places: Places, credits: Area, inputs: Area, margins: Area) -> Callable[[int], Expr]:
+def _summed_by_input(places: Places, credits: Area, inputs: Area, margins: Area | None) -> Callable[[int], Expr]:
     """One input's total. Where each tree feeds one margin, only the chosen margin's trees count."""
     ensemble, chosen = places.ensemble, places.what_if.first_chosen
-    of_margin = (margins.ref, chosen) if ensemble.margin_count > ensemble.leaf_width else ()
+    of_margin = (margins.ref, chosen) if margins and ensemble.margin_count > ensemble.leaf_width else ()
     return lambda index: SUMIFS(credits.ref, inputs.ref, index + 1, *of_margin)
 
 
 def _add_paths(sheet: Sheet, places: Places, start: Scored, shap: TreeShap, shown: int) -> Callable[[int], Expr]:
     """A table of every node, and a walk up it from each tree's leaf: a row for each level."""
     forest, width = start.forest, places.ensemble.leaf_width
-    of_tree, of_margin, at, of_input, credit, _, parent, node_input, change = range(FIRST_COLUMN, FIRST_COLUMN + 9)
+    of_tree, of_margin, at, of_input, credit, _, parent, node_input, change = range(_FIRST_COLUMN, _FIRST_COLUMN + 9)
     headers = {
         of_tree: "Tree",
         of_margin: "Output number",

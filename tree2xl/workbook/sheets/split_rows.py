@@ -1,0 +1,170 @@
+"""Split workings: a row for each split, with what the What-if record does there. Reasons and the curve add columns.
+
+The rows go level by level, and find their relatives by place. So one formula serves a whole level, which makes the
+file smaller and a spreadsheet several times quicker to load it.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from tree2xl.arrays import Floats, Ints
+from tree2xl.expression.addresses import Area, here
+from tree2xl.expression.functions import IF, INDEX
+from tree2xl.expression.nodes import Cell, Expr, Hole, Span
+from tree2xl.expression.rendering import Formula, Template
+from tree2xl.ir import Split
+from tree2xl.ir.forest import Forest
+from tree2xl.workbook.places import WHAT_IF_ROW, Places
+from tree2xl.workbook.scoring.walks import kind_of_test, passes
+from tree2xl.workbook_format.names import SPLIT_WORKINGS
+from tree2xl.xlsx import styles
+from tree2xl.xlsx.grid import Sheet, briefly_saved
+
+FIRST_ROW = 10
+YES, NO = 1, 2
+SIDES = ("yes", "no")
+_NOTE = (
+    "Live. A row for each split, level by level, with what the What-if record does there. A place counts the rows "
+    "of this table, and side 1 is yes."
+)
+
+
+class SplitRows:
+    """Of two columns that go together, only the first is named: a place and its side, or the yes and no branches."""
+
+    def __init__(self, places: Places, forest: Forest, record: Floats) -> None:
+        self.places, self.forest, self.prepared = places, forest, forest.prepare(record[None])
+        self.sheet = Sheet(SPLIT_WORKINGS, frozen=f"C{FIRST_ROW}", gridlines=True)
+        self._free_row, self._free_column = self.sheet.heading(SPLIT_WORKINGS, _NOTE) - 1, 1
+        self._leaves: dict[int | None, int] = {}
+        self.splits = np.concatenate(forest.levels)
+        self.children = forest.children[self.splits]
+        self.place_of = np.full(len(forest.ids), np.nan)
+        """By node, counted from 1."""
+        self.place_of[self.splits] = np.arange(1, len(self.splits) + 1)
+        ends = np.cumsum([0, *map(len, forest.levels), 0]).tolist()
+        self.levels = [Level(self, slice(first, end), below) for first, end, below in zip(ends, ends[1:], ends[2:])]
+
+        self.constants("Tree", forest.tree[self.splits])
+        self.constants("Node", forest.ids[self.splits])
+        self.feature = self.constants("Feature number", forest.credited[self.splits] + 1)
+        self.parent = self.branch_into("Parent", self.splits)
+        self.child = self.by_side("Place", self.place_of[self.children])
+        self.taken = self.column("Side taken")
+        self.goes_right = forest.goes_right(self.splits, self.prepared[0, forest.column[self.splits]])
+        self.sheet.formulas(FIRST_ROW, self.taken, list(self._tests()), np.where(self.goes_right, NO, YES))
+
+    def note(self, text: str) -> None:
+        self.sheet.put(self._free_row, 1, text, styles.NOTE)
+        self._free_row += 1
+
+    def column(self, *headers: str) -> int:
+        """Heads the next free columns, and returns the first."""
+        first = self._free_column
+        for column, header in enumerate(headers, first):
+            self.sheet.header(FIRST_ROW - 1, column, header)
+        self._free_column += len(headers)
+        return first
+
+    def area(self, column: int) -> Area:
+        return Area(SPLIT_WORKINGS, FIRST_ROW, column, len(self.splits))
+
+    def constants(self, header: str, values: Floats | Ints) -> int:
+        return self.sheet.down(FIRST_ROW, self.column(header), values).area.column
+
+    def by_side(self, title: str, values: Floats) -> int:
+        return min(self.constants(f"{title}, if {side}", own) for side, own in zip(SIDES, values.T))
+
+    def branch_into(self, title: str, nodes: Ints) -> int:
+        """The place and side of the branches that lead to these nodes. They are empty for a root."""
+        above, is_root = self.forest.parent[nodes], self.forest.depth[nodes] == 0
+        place = self.constants(f"{title}: place", np.where(is_root, np.nan, self.place_of[above]))
+        side = np.where(self.forest.children[above, 0] == nodes, YES, NO)
+        self.constants(f"{title}: side", np.where(is_root, np.nan, side))
+        return place
+
+    def _tests(self) -> Iterator[Formula]:
+        forest, places = self.forest, self.places
+
+        @cache
+        def template(kind: str, tested: Cell, sheet: str, column: int) -> Template:
+            return Template(IF(passes(kind, tested, Cell(column, Hole("row"), sheet)), YES, NO), SPLIT_WORKINGS)
+
+        numbers, inputs = forest.tree[self.splits], places.what_if.inputs
+        for number, place in zip(numbers.tolist(), (self.splits - forest.roots[numbers]).tolist()):
+            tree, thresholds = places.ensemble.trees[number], places.trees[number].thresholds
+            split = tree.nodes[place]
+            assert isinstance(split, Split)
+            own = template(
+                kind_of_test(split), inputs.tested_by(split, WHAT_IF_ROW), thresholds.sheet, thresholds.column
+            )
+            yield own(row=thresholds.row + tree.listed_place(place))
+
+    def leaf_values(self, value: int) -> Floats:
+        """By node, on the margin's scale."""
+        forest = self.forest
+        return forest.values[:, value] / forest.ensemble.divisor[forest.first_margin[forest.tree]]
+
+    def leaves(self, value: int, follows_choice: bool = False) -> int:
+        """Columns of one of the leaves' values. If they follow the output that is chosen, they are saved with this."""
+        places = self.places
+        key = None if follows_choice and places.ensemble.leaf_width > 1 else value
+        if key not in self._leaves:
+            title = "Chosen leaf value" if key is None else self.of_value("Leaf value", value)
+            self._leaves[key] = self.column(*(f"{title}, if {side}" for side in SIDES))
+            self._add_leaves(self._leaves[key], cache(lambda tree: _leaf_template(places, tree, key)), value)
+        return self._leaves[key]
+
+    def of_value(self, title: str, value: int) -> str:
+        return f"{title} {value + 1}" if self.places.ensemble.leaf_width > 1 else title
+
+    def _add_leaves(self, first: int, template: Callable[[int], Template], value: int) -> None:
+        forest, saved = self.forest, briefly_saved(self.leaf_values(value))
+        leaves_before = np.concatenate([tree.leaves_before for tree in forest.ensemble.trees])
+        for column, nodes in enumerate(self.children.T, first):
+            is_leaf = forest.is_leaf[nodes]
+            found = zip(is_leaf.tolist(), forest.tree[nodes].tolist(), leaves_before[nodes].tolist())
+            formulas = [template(tree)(leaf=before + 2) if ends else None for ends, tree, before in found]
+            self.sheet.formulas(FIRST_ROW, column, formulas, np.where(is_leaf, saved[nodes], np.nan))
+
+
+class Level:
+    """The splits at one depth. No range takes in their own rows, which would be circular."""
+
+    def __init__(self, table: SplitRows, rows: slice, end_of_next: int) -> None:
+        self._table, self.rows, self._end_of_next = table, rows, end_of_next
+        self.is_top = rows.start == 0
+
+    def fill(self, column: int, formula: Expr, by_split: Floats | Ints) -> None:
+        saved = by_split[self.rows].astype(float)
+        self._table.sheet.fill(FIRST_ROW + self.rows.start, column, len(saved), formula, briefly_saved(saved))
+
+    def of_branch(self, column: int, place: int) -> Expr:
+        """From two columns, for a branch above."""
+        return INDEX(Area("", FIRST_ROW, column, self.rows.start, 2).ref, here(place), here(place + 1))
+
+    def of_parent(self, column: int) -> Expr:
+        # With the header, the range has two cells even if there is one tree.
+        return INDEX(Area("", FIRST_ROW - 1, column, self.rows.start + 1).ref, here(self._table.parent) + 1)
+
+    def of_child(self, column: int, side: int, at_leaf: Expr) -> Expr:
+        """`side` counts from 0."""
+        if self._end_of_next == self.rows.stop:
+            return at_leaf
+        # Gnumeric's INDEX needs two cells, so the range runs a row further.
+        below = Area("", FIRST_ROW + self.rows.stop, column, self._end_of_next - self.rows.stop + 1)
+        place = here(self._table.child + side)
+        return IF(place > 0, INDEX(below.ref, place - self.rows.stop), at_leaf)
+
+
+def _leaf_template(places: Places, number: int, value: int | None) -> Template:
+    own, width = places.trees[number], places.ensemble.leaf_width
+    cell = Cell(own.leaf_ids.column + 1 + (value or 0), Hole("leaf"), own.sheet)
+    leaf: Expr = cell
+    if value is None:
+        leaf = INDEX(Span(cell, replace(cell, column=cell.column + width - 1)), 1, places.what_if.chosen_value)
+    weighted = leaf * own.weight.ref if own.weight else leaf
+    return Template(places.parameters.averaged(weighted, places.ensemble.trees[number].margin), SPLIT_WORKINGS)
