@@ -15,6 +15,7 @@ from tree2xl.arrays import Ints
 from tree2xl.checking.engines import ENGINES, Engine
 from tree2xl.expression.addresses import letters
 from tree2xl.ir import Ensemble
+from tree2xl.workbook_format import names
 from tree2xl.workbook_format.manifest import Manifest
 from tree2xl.xlsx.reading import SavedBook
 
@@ -24,6 +25,7 @@ _TESTS_IN_A_CELL, _MOST_TESTS_IN_A_TREE = 2, 140
 _FEWEST_ROWS = 10
 _SPARE_ROWS_KEPT = 400
 _EMPTY_SHEET = b'<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><sheetData/></worksheet>'
+_OVER_ALL_ROWS = re.compile(rb'<f(?: aca="false")?>(?:IFERROR\()?(?:COUNTIFS?|AVERAGEIF)\([^<]*</f>')
 _ROW_START = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>')
 
 
@@ -45,13 +47,30 @@ def loaded_in(
     every_row: int,
     foreign: Collection[str] = (),
 ) -> Iterator[InEngine]:
-    """`rows` are places among the rows that are scored. The `foreign` sheets are those that a reader has added."""
+    """`rows` are places among the rows that are scored.
+
+    The `foreign` sheets are those that a reader has added. An engine may not take what is there, so they are emptied.
+    """
     is_whole = len(rows) == every_row
     with tempfile.TemporaryDirectory(prefix="tree2xl-") as folder:
         if foreign or not is_whole:
             path = Path(folder) / "sample.xlsx"
-            write_sample(book, path, {} if is_whole else manifest.record_columns, (rows + 2).tolist(), foreign)
+            if is_whole:
+                write_sample(book, path, {}, (), foreign)
+            else:
+                emptied = [*foreign, *_idle_sheets(book, manifest)]
+                write_sample(book, path, manifest.record_columns, (rows + 2).tolist(), emptied)
         yield InEngine(ENGINES[engine](path, Path(folder)), path, rows, is_whole)
+
+
+def _idle_sheets(book: SavedBook, manifest: Manifest) -> list[str]:
+    """Those of which nothing is compared in a sample, and that nothing which is compared rests on."""
+    needed = {*names.BEHIND_RESULTS, names.ORIGINALS, *(manifest.record_columns.keys() - set(names.OVER_ALL_RECORDS))}
+    return [
+        name
+        for name, part in book.parts.items()
+        if name not in needed and "worksheets/" in part and not names.is_tree_sheet(name)
+    ]
 
 
 def _tests_in_a_row(ensemble: Ensemble) -> int:
@@ -78,13 +97,14 @@ def rows_to_recalculate(ensemble: Ensemble, manifest: Manifest, rows: int, used:
 
 
 def write_sample(
-    book: SavedBook, target: Path, first_columns: Mapping[str, int], rows: Collection[int], foreign: Collection[str]
+    book: SavedBook, target: Path, first_columns: Mapping[str, int], rows: Collection[int], emptied: Collection[str]
 ) -> None:
     """On each sheet in `first_columns`, cut all rows but the header and `rows` short at that column.
 
-    The `foreign` sheets are emptied, as an engine may not take what a reader has put there.
+    The leaves' counts could then not be right, so they lose their formulas.
     """
-    emptied = {book.parts[sheet] for sheet in foreign}
+    empty = {book.parts[sheet] for sheet in emptied}
+    counting = {part for sheet, part in book.parts.items() if first_columns and names.is_tree_sheet(sheet)}
     cuts = {
         book.parts[sheet]: letters(column).encode() for sheet, column in first_columns.items() if sheet in book.parts
     }
@@ -92,19 +112,25 @@ def write_sample(
     with zipfile.ZipFile(target, "w") as copy:
         for name in book.archive.namelist():
             with book.archive.open(name) as part, copy.open(name, "w") as written:
-                if name in emptied:
+                if name in empty:
                     written.write(_EMPTY_SHEET)
-                elif name in cuts:
-                    written.writelines(_cut(row, cuts[name], kept) for row in _rows(part))
+                elif name in cuts or name in counting:
+                    for block in _blocks_of_rows(part):
+                        xml = (
+                            b"</row>".join([_cut(row, cuts[name], kept) for row in block.split(b"</row>")])
+                            if name in cuts
+                            else block
+                        )
+                        written.write(_OVER_ALL_ROWS.sub(b"", xml) if name in counting else xml)
                 else:
                     shutil.copyfileobj(part, written, 1 << 20)
 
 
-def _rows(part: IO[bytes]) -> Iterator[bytes]:
+def _blocks_of_rows(part: IO[bytes]) -> Iterator[bytes]:
     rest = b""
     while chunk := part.read(1 << 22):
-        *rows, rest = (rest + chunk).split(b"</row>")
-        yield from (row + b"</row>" for row in rows)
+        rows, closing, rest = (rest + chunk).rpartition(b"</row>")
+        yield rows + closing
     yield rest
 
 
@@ -114,4 +140,4 @@ def _cut(row: bytes, column: bytes, kept: set[int]) -> bytes:
         return row
     cut = row.find(b'<c r="' + column + start[1] + b'"')
     # A row that holds the text of a shared formula is needed by those that follow it.
-    return row if cut < 0 or row.find(b' ref="', cut) >= 0 else row[:cut] + b"</row>"
+    return row if cut < 0 or row.find(b' ref="', cut) >= 0 else row[:cut]

@@ -10,6 +10,9 @@ LIVE = (SUMMARY, WHAT_IF, DATA, SCORE, CHECK, FIT, MODEL, INPUTS, WORKINGS, WHAT
 """With the trees' sheets, those that calculate in a workbook of any format."""
 OVER_ALL_RECORDS = (FIT, RESULTS, REVIEW_WORKINGS)
 """Even their formulas for one record read other records' rows."""
+_OF_ONE_RECORD = (WHAT_IF, WHAT_IF_WORKINGS, SPLIT_WORKINGS, SHAP_WORKINGS, CURVE_WORKINGS, TEST_RECORDS)
+BEHIND_RESULTS = (DATA, MODEL, INPUTS, WORKINGS, SCORE, *_OF_ONE_RECORD, SUMMARY, FIT, STATUS_WORKINGS)
+"""With the trees' sheets, all that Score and What-if read. The last three hold settings and the highest record number."""
 STATUS_NAME = "Status"
 """The defined name of the live check."""
 ALLOWED = "yes"
@@ -18,3 +21,7 @@ ALLOWED = "yes"
 
 def tree_sheet(number: int) -> str:
     return f"Tree {number}"
+
+
+def is_tree_sheet(name: str) -> bool:
+    return name.removeprefix("Tree ").isdecimal()
