@@ -146,15 +146,16 @@ class Variations:
         shape = (*self.scores.leaf_sums.shape, len(points) + 1)
         records, leaves = self._reachable(inputs, records, restarts)
         rows = (records * shape[1] + forest.first_margin[forest.tree[leaves]])[:, None] + np.arange(width)
-        reach = sparse.csr_array(
+        reach = sparse.coo_array(
             (forest.values[leaves].ravel(), (rows.ravel(), np.repeat(leaves, width))),
             shape=(shape[0] * shape[1], len(forest.ids)),
         )
+        reach.has_canonical_format = True  # No entry is repeated, and the product needs no sorting.
         turns = sparse.csr_array(
             (np.repeat([1.0, -1.0], len(runs.nodes)), (np.tile(runs.nodes, 2), np.r_[runs.starts, runs.stops])),
             shape=(len(forest.ids), shape[2]),
         )
-        return (reach @ turns).toarray().reshape(shape)[:, :, :-1]
+        return (reach.tocsr() @ turns).toarray().reshape(shape)[:, :, :-1]
 
     def _reachable(self, inputs: Sequence[int], records: Ints, nodes: Ints) -> tuple[Ints, Ints]:
         """Every leaf that each record could reach: it follows its own values, but both ways on `inputs`."""

@@ -8,6 +8,7 @@ goes down the tree, the leaves' values times that product come back up, and each
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,7 @@ from tree2xl.progress import progress
 
 _SMALLEST_SHARE = 1e-30
 """A branch that no training record took still must not divide by zero."""
-_NUMBERS_AT_ONCE = 150_000
+_NUMBERS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Workings:
     """By node and record, with the quadrature points between them where needed, for one of the leaves' values."""
 
     follows: Floats
-    factor: Floats
     down: Floats
     up: Floats
     credit: Floats
@@ -78,18 +78,18 @@ class TreeShap:
     def values(self, raw: Floats) -> Floats:
         """By record, what is credited, and margin. With `base` they add up to the margin."""
         forest, ensemble = self.forest, self.forest.ensemble
-        prepared = forest.prepare(raw)
+        by_column = np.ascontiguousarray(forest.prepare(raw).T)
         totals = np.zeros((len(ensemble.credited) * ensemble.margin_count, len(raw)))
         for nodes in progress(list(self._tree_groups(len(raw))), "SHAP values"):
-            edges = np.flatnonzero(self.edge_input[nodes] >= 0)
-            first = (
-                self.edge_input[nodes][edges] * ensemble.margin_count + forest.first_margin[forest.tree[nodes][edges]]
-            )
+            group = _Group(self, nodes)
+            edges = np.flatnonzero(self.edge_input[group.nodes] >= 0)
+            own = group.nodes[edges]
+            first = self.edge_input[own] * ensemble.margin_count + forest.first_margin[forest.tree[own]]
             targets, places = np.unique(first, return_inverse=True)
-            gather = sparse.csr_array((np.ones(len(edges)), (places, edges)), (len(targets), nodes.stop - nodes.start))
-            width = (nodes.stop - nodes.start) * len(self.points)
+            gather = sparse.csr_array((np.ones(len(edges)), (places, edges)), (len(targets), len(group.nodes)))
+            width = len(group.nodes) * len(self.points)
             for block in blocks(len(raw), width, max(_NUMBERS_AT_ONCE, 16 * width)):
-                for value, workings in enumerate(self.workings(prepared[block], nodes)):
+                for value, workings in enumerate(group.workings(by_column[:, block])):
                     totals[targets + value, block] += gather @ workings.credit
         values = totals.T.reshape(len(raw), len(ensemble.credited), ensemble.margin_count)
         if ensemble.offset:
@@ -104,33 +104,15 @@ class TreeShap:
                 yield slice(start, end)
                 start = end
 
-    def workings(self, prepared: Floats, nodes: slice) -> Iterator[Workings]:
-        """For a run of whole trees, and for each of their leaves' values in turn."""
-        forest, start = self.forest, nodes.start
-        children, earlier = forest.children[nodes] - start, self.earlier[nodes] - start
-        depth, is_leaf = forest.depth[nodes], forest.is_leaf[nodes]
-        levels = [np.flatnonzero((depth == level) & ~is_leaf) for level in range(depth.max())]
+    def factors(self, follows: Floats | float, nodes: Ints | slice = slice(None)) -> Floats:
+        """By node and point."""
+        return self.share[nodes, None] * (1 - self.points) + np.multiply.outer(follows, self.points)
 
-        follows = np.ones((len(depth), len(prepared)), dtype=bool)
-        for splits in levels:
-            right = forest.goes_right(splits[:, None] + start, prepared.T[forest.column[splits + start]])
-            for child, taken in zip(children[splits].T, (~right, right)):
-                follows[child] = taken & follows[earlier[child]]
-        met, share, points = follows.astype(float)[:, None], self.share[nodes, None, None], self.points[:, None]
-        factor = met * points
-        factor += share * (1 - points)
-        slope = (met - share) / factor
-        slope -= slope[earlier]
-        slope *= self.weights[:, None]
-        down = factor / factor[earlier]
-        for splits in levels[1:]:
-            down[children[splits]] *= down[splits, None]
-
-        for values in self.means[nodes].T:
-            up = down * values[:, None, None]
-            for splits in levels[::-1]:
-                up[splits] = up[children[splits, 0]] + up[children[splits, 1]]
-            yield Workings(met[:, 0], factor, down, up, np.einsum("nqr,nqr->nr", up, slope))
+    def workings(self, prepared: Floats, value: int) -> Workings:
+        """For every node, in the forest's order."""
+        group = _Group(self, slice(0, len(self.share)))
+        found, places = next(islice(group.workings(prepared.T), value, None)), np.argsort(group.nodes)
+        return Workings(found.follows[places], found.down[places], found.up[places], found.credit[places])
 
     def path_contributions(self, raw: Floats) -> Floats:
         """Each split on a record's path credits its input with the change in the mean. Shaped as `values`."""
@@ -148,3 +130,58 @@ class TreeShap:
         if ensemble.offset:
             totals[:, ensemble.offset.input] += forest.offsets(raw)[:, None]
         return totals
+
+
+class _Group:
+    """Some whole trees, level by level, so that the children of a level's splits are the next level's nodes.
+
+    An edge is in one of three states: followed; the first on its feature that is not; or below such a one. Its
+    factor and slope are worked out once for each state, and not for each record.
+    """
+
+    def __init__(self, shap: TreeShap, trees: slice) -> None:
+        forest = self._forest = shap.forest
+        order = np.argsort(forest.depth[trees], kind="stable")
+        self.nodes = nodes = order + trees.start
+        self._earlier = np.argsort(order)[shap.earlier[nodes] - trees.start]
+        self._values = shap.means[nodes].T
+        ends = np.cumsum(np.bincount(forest.depth[nodes])).tolist()
+        self._levels = [
+            (first + np.flatnonzero(~forest.is_leaf[nodes[first:end]]), slice(end, end_of_next))
+            for first, end, end_of_next in zip([0, *ends], ends, ends[1:])
+        ]
+        """Each one's splits, and their children."""
+
+        def factor_and_slope(of: Ints, follows: float) -> tuple[Floats, Floats]:
+            factor = shap.factors(follows, of)
+            return factor, (follows - shap.share[of, None]) / factor * shap.weights
+
+        (met, met_slope), (unmet, unmet_slope) = (factor_and_slope(nodes, follows) for follows in (1.0, 0.0))
+        before, slope_before = met[self._earlier], met_slope[self._earlier]
+        self._ratios = np.stack([met / before, unmet / before, unmet / unmet[self._earlier]], axis=2)
+        """By node, point and state. In the last state, the slope is that of the earlier edge, so it earns nothing."""
+        self._slopes = np.stack([met_slope - slope_before, unmet_slope - slope_before], axis=1)
+
+    def _states(self, by_column: Floats) -> Floats:
+        """By node, state and record: 1 for the one that holds."""
+        forest, follows = self._forest, np.ones((len(self.nodes), by_column.shape[1]), dtype=bool)
+        so_far = follows.copy()
+        for splits, children in self._levels:
+            own = self.nodes[splits]
+            right = forest.goes_right(own[:, None], by_column[forest.column[own]])
+            so_far[children] = follows[self._earlier[children]]
+            follows[children] = so_far[children] & np.stack([~right, right], axis=1).reshape(-1, right.shape[1])
+        return np.stack([follows, so_far & ~follows, ~so_far], axis=1).astype(float)
+
+    def workings(self, by_column: Floats) -> Iterator[Workings]:
+        """For each of the leaves' values in turn. `by_column` has a row for each prepared feature."""
+        states = self._states(by_column)
+        down = self._ratios @ states
+        for splits, children in self._levels[1:]:
+            pairs = down[children].reshape(-1, 2, *down.shape[1:])
+            pairs *= down[splits, None]
+        for values in self._values:
+            up = down * values[:, None, None]
+            for splits, children in self._levels[::-1]:
+                up[splits] = up[children][::2] + up[children][1::2]
+            yield Workings(states[:, 0], down, up, np.einsum("nsr,nsr->nr", self._slopes @ up, states[:, :2]))

@@ -13,10 +13,19 @@ ARGUMENTS = 255
 LITERAL_CHARACTERS = 255
 CELL_CHARACTERS = 32_767
 CHART_SERIES = 255
-ALWAYS_FITS = 2 * NESTING
-"""A formula no longer than this cannot break any limit."""
+_MOST_BYTES_OF_A_CHARACTER = 8
 
 _REMEDY = "Use a model with fewer trees, classes or categories."
+
+
+def plainly_fits(text: str) -> bool:
+    """Whether a formula is too short, and has too few brackets, commas and quoted characters, to break any limit."""
+    return len(text) <= 2 * NESTING or (
+        len(text) * _MOST_BYTES_OF_A_CHARACTER <= FORMULA_BYTES
+        and text.count("(") <= NESTING
+        and text.count(",") < ARGUMENTS
+        and text.rfind('"') - text.find('"') <= LITERAL_CHARACTERS
+    )
 
 
 def check_formula(expr: Expr, characters: int, sheet: str) -> None:

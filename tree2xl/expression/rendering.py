@@ -1,6 +1,7 @@
 """From an expression to a formula's text."""
 
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
 
 from tree2xl.expression import excel_limits
@@ -36,6 +37,7 @@ class Formula(NamedTuple):
         return self.text.replace(OWN_ROW, str(row))
 
 
+@lru_cache(maxsize=1 << 12)
 def number_text(value: float) -> str:
     """As Excel spells it, to the 15 digits that it keeps of a number in a formula."""
     text = f"{value + 0:.15G}"
@@ -95,7 +97,7 @@ def render(expr: Expr, sheet: str = "") -> Formula:
     """For a cell on `sheet`. Refuses a formula that Excel could not hold."""
     renderer = _Renderer(sheet)
     text = renderer.text(expr)
-    if len(text) > excel_limits.ALWAYS_FITS:
+    if not excel_limits.plainly_fits(text):
         excel_limits.check_formula(expr, len(text) + text.count(OWN_ROW) * (len(str(LAST_ROW)) - 1), sheet)
     return Formula(text, renderer.is_shareable)
 

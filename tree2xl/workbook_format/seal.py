@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,13 +46,20 @@ def formula_token(text: str) -> str:
     return f"={text}"
 
 
+def constant_tokens(values: Iterable[Any]) -> list[Token]:
+    return [
+        "" if value is None else value if type(value) is float and value - value == 0 else constant_token(value)
+        for value in values
+    ]
+
+
 def constant_token(value: Any) -> Token:
     if value is None:
         return ""
     if isinstance(value, str):
         return value and f"'{value}"
     if isinstance(value, (float, int)) and type(value) is not bool:
-        return float(value) + 0.0 if math.isfinite(value) else ""
+        return float(value) if math.isfinite(value) else ""
     return str(value)
 
 
@@ -71,15 +78,17 @@ class SheetSeal:
         cls, sheet: str, blocks: list[Block], cells: Sequence[Sequence[Token]], on_edges: list[int] | None = None
     ) -> "SheetSeal":
         tokens = list(chain.from_iterable(cells))
-        is_number = np.array([type(token) is float for token in tokens], dtype=bool)
-        texts = [token.encode(errors="surrogatepass") for token in tokens if isinstance(token, str)]
+        are_numbers = list(map(isinstance, tokens, repeat(float)))
+        is_number = np.frombuffer(bytes(are_numbers), dtype=bool)
+        words: Iterator[Any] = compress(tokens, (~is_number).tobytes())
+        texts = list(map(str.encode, words, repeat("utf-8"), repeat("surrogatepass")))
         bits = np.zeros(len(tokens), dtype=np.int64)
-        bits[is_number] = np.array([token for token in tokens if type(token) is float]).view(np.int64)
+        bits[is_number] = (np.fromiter(compress(tokens, are_numbers), float) + 0.0).view(np.int64)
         if on_edges is None:
             on_edges = np.flatnonzero(np.abs(bits % _STEP - _STEP // 2) <= _DRIFT).tolist()
         bits[on_edges] -= _STEP // 2
         keys = (bits + _STEP // 2) // _STEP
-        keys[~is_number] = list(map(zlib.crc32, texts))
+        keys[~is_number] = np.fromiter(map(zlib.crc32, texts), np.int64)
 
         digest = hashlib.sha256(is_number.tobytes() + keys.astype("<i8").tobytes() + b"\0".join(texts))
         sizes = np.array(list(map(len, cells)))

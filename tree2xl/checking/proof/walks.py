@@ -190,7 +190,8 @@ class Walk:
         if not isinstance(split.test, Bound):
             is_right_form = held.form == "key"
         elif held.form == "plain":
-            is_right_form = not can_be_missing(held.expression)
+            # A blank is a word there, and no text is below a number.
+            is_right_form = not (split.missing_left and can_be_missing(held.expression))
         else:
             is_right_form = held.form == ("low" if split.missing_left else "high")
         if held.expression != feature.expression or not is_right_form:

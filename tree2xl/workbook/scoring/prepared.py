@@ -22,12 +22,15 @@ from tree2xl.workbook.scoring.parameters import Parameters
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.grid import CellValues, Lookup, Sheet
 
-Form = Literal["plain", "low", "high", "key"]
-"""A blank as a word; or as a very low or a very high number, which makes a split one comparison; or a code as text."""
+Form = Literal["plain", "low", "key"]
+"""A blank as a word, which a spreadsheet puts above any number; or as a very low number; or a code as text.
+
+So a split is one comparison, whichever way it sends blanks.
+"""
 
 _IN_USE, _RECORD, _FIRST_CLEAN = range(3)
-_VERY_HIGH = 1e300
-_FORM_TITLES = {"low": "blank as low", "high": "blank as high", "key": "as key"}
+_VERY_LOW = -1e300
+_FORM_TITLES = {"low": "blank as low", "key": "as key"}
 
 
 class Held(NamedTuple):
@@ -78,9 +81,7 @@ class Prepared:
         expression = self.ensemble.features[split.feature].expression
         if not isinstance(split.test, Bound):
             return Held(expression, "key")
-        if not self._may_be_blank[split.feature]:
-            return Held(expression)
-        return Held(expression, "low" if split.missing_left else "high")
+        return Held(expression, "low" if split.missing_left and self._may_be_blank[split.feature] else "plain")
 
     def _add_steps(self, feature: Feature, expressions: list[Expr]) -> None:
         for step in nodes_of(*expressions):
@@ -211,9 +212,7 @@ def _in_form(x: Cell, form: Form) -> Expr:
         case "plain":
             return x
         case "low":
-            return IF(x.eq(BLANK), -_VERY_HIGH, x)
-        case "high":
-            return IF(x.eq(BLANK), _VERY_HIGH, x)
+            return IF(x.eq(BLANK), _VERY_LOW, x)
         case "key":
             return IF(x.eq(""), "", joined("|", x, "|"))
     assert_never(form)
@@ -224,9 +223,7 @@ def _saved(values: Floats, form: Form) -> CellValues:
         case "plain":
             return with_blanks(values)
         case "low":
-            return np.where(np.isnan(values), -_VERY_HIGH, values)
-        case "high":
-            return np.where(np.isnan(values), _VERY_HIGH, values)
+            return np.where(np.isnan(values), _VERY_LOW, values)
         case "key":
             return [f"|{BLANK}|" if math.isnan(code) else f"|{code + 0.0:.0f}|" for code in values.tolist()]
     assert_never(form)

@@ -1,7 +1,5 @@
 """Exact SHAP values in ordinary formulas, as columns of Split workings."""
 
-from itertools import islice
-
 import numpy as np
 
 from tree2xl.explain.shap import TreeShap
@@ -52,8 +50,9 @@ class ShapSplits:
 
     def _add_formulas(self, shown: int) -> None:
         table, shap, splits = self._table, self._shap, self._table.splits
-        saved = next(islice(shap.workings(table.prepared, slice(0, len(table.forest.ids))), shown, None))
-        follows, factor, yes = saved.follows[:, 0], saved.factor[:, :, 0], table.children[:, 0]
+        saved = shap.workings(table.prepared, shown)
+        follows, yes = saved.follows[:, 0], table.children[:, 0]
+        factor = shap.factors(follows)
         downs, ups = saved.down[yes, :, 0] / factor[yes], saved.up[splits, :, 0]
         credits = saved.credit[table.children, 0].sum(axis=1)
         for_parents = ((follows - shap.share)[splits, None] / factor[splits] * ups) @ shap.weights
