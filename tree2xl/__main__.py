@@ -1,5 +1,5 @@
 import sys
 
-from tree2xl.cli import main
+from tree2xl.cli import as_process
 
-sys.exit(main())
+sys.exit(as_process())

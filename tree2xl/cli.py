@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import io
 import json
 import os
@@ -223,3 +224,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     _say(report.to_json() if as_json else report, sys.stdout)
     return DONE if report.ok else MISMATCH
+
+
+def as_process() -> int:
+    """Spares the collector its last passes over all that was imported, which are a tenth of a small job."""
+    gc.disable()
+    status = main()
+    gc.freeze()
+    return status

@@ -1,6 +1,7 @@
 """From a formula's text back to an expression, through formualizer's parser, which knows nothing of ours."""
 
 import re
+from functools import lru_cache
 from typing import Any, get_args
 
 from tree2xl.expression.addresses import column_number
@@ -33,7 +34,7 @@ class NotUnderstood(Exception):
 
 def parse(text: str, sheet: str, row: int) -> Expr:
     """The formula of a cell in this row. Every reference comes back with its sheet."""
-    return _Parser(sheet, row, has_holes=False).parse(text)
+    return _reference(text, sheet, row) or _Parser(sheet, row, has_holes=False).parse(text)
 
 
 def pattern(text: str) -> Expr:
@@ -59,7 +60,7 @@ class _Parser:
     def _node(self, node: Any) -> Expr:
         kind = node["node_type"]
         if kind == "Reference":
-            return self._reference(node["reference"])
+            return self._named(node["reference"])
         if kind == "Literal":
             value = node["value"]
             return ErrorLiteral(value) if isinstance(value, str) and value.startswith("#") else Literal(value)
@@ -80,19 +81,25 @@ class _Parser:
             return ArrayLiteral(tuple(float(item["value"]) for item in row))
         raise NotUnderstood
 
-    def _reference(self, text: str) -> Expr:
-        found = _REFERENCE.fullmatch(text)
-        if found is None:
-            if self._has_holes:
-                return Hole(text)
+    def _named(self, text: str) -> Expr:
+        found = _reference(text, self._sheet, self._row)
+        if found is None and not self._has_holes:
             raise NotUnderstood
-        quoted, bare, *corners, first_column, last_column = found.groups()
-        sheet = quoted.replace("''", "'") if quoted else bare or self._sheet
-        if first_column:
-            return WholeColumns(sheet, column_number(first_column), column_number(last_column))
-        first = self._cell(sheet, *corners[:3])
-        return Span(first, self._cell(sheet, *corners[3:])) if corners[3] else first
+        return found or Hole(text)
 
-    def _cell(self, sheet: str, column: str, dollar: str, digits: str) -> Cell:
-        row = int(digits)
-        return Cell(column_number(column), None if row == self._row and not dollar else row, sheet, bool(dollar))
+
+@lru_cache(maxsize=1 << 12)
+def _reference(text: str, own_sheet: str, own_row: int) -> Expr | None:
+    found = _REFERENCE.fullmatch(text)
+    if found is None:
+        return None
+    quoted, bare, column, dollar, row, last_column, last_dollar, last_row, *whole = found.groups()
+    sheet = quoted.replace("''", "'") if quoted else bare or own_sheet
+    if not column:
+        return WholeColumns(sheet, *map(column_number, whole))
+    first = _cell(sheet, column, dollar, int(row), own_row)
+    return Span(first, _cell(sheet, last_column, last_dollar, int(last_row), own_row)) if last_column else first
+
+
+def _cell(sheet: str, column: str, dollar: str, row: int, own_row: int) -> Cell:
+    return Cell(column_number(column), None if row == own_row and not dollar else row, sheet, bool(dollar))

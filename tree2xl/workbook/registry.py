@@ -89,6 +89,7 @@ class Registry:
             *self._results(),
             *self._explanations(),
             self._check(),
+            *self._before_trees(),
             *self._trees(),
             *self._workings(),
         ]
@@ -253,7 +254,8 @@ class Registry:
             build = partial(tree.build, places, number, self._scored, self._start.scored, conditions, self._formats)
             yield Entry(own.sheet, WORKINGS, build, "" if number else description, title, first_record_column)
 
-    def _workings(self) -> Iterator[Entry]:
+    def _before_trees(self) -> Iterator[Entry]:
+        """An engine finds the sheet that it reads most the sooner for its standing before the trees'."""
         places = self._places
         yield Entry(
             names.MODEL,
@@ -269,6 +271,9 @@ class Registry:
             f"Live workings. The inputs as the trees see them{walks}.",
             first_record_column=places.inputs.record.column,
         )
+
+    def _workings(self) -> Iterator[Entry]:
+        places = self._places
         yield Entry(
             names.WHAT_IF_WORKINGS,
             WORKINGS,

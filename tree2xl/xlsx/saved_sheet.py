@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from xml.etree import ElementTree
 
 from tree2xl.expression.addresses import column_number
@@ -19,6 +20,7 @@ _PLAIN_TAGS = ("f", 'f aca="false"')
 _MOST_RUNS_TO_JOIN = 50
 """A column with more is not filled down, so looking for repeats would be wasted."""
 _SHORTEST_ENDING = 4
+_FIRST_ROW = attrgetter("first")
 
 
 @dataclass(slots=True)
@@ -48,7 +50,7 @@ class SavedColumn:
     """The values saved with formulas, in the rows that were asked for."""
 
     def runs_within(self, first: int, last: int) -> Iterator[FormulaRun]:
-        start = max(0, bisect_right(self.runs, first, key=lambda run: run.first) - 1)
+        start = max(0, bisect_right(self.runs, first, key=_FIRST_ROW) - 1)
         for place in range(start, len(self.runs)):
             if self.runs[place].first > last:
                 return
@@ -56,7 +58,8 @@ class SavedColumn:
                 yield self.runs[place]
 
     def formula(self, row: int) -> str | None:
-        return next((run.in_row(row) for run in self.runs_within(row, row)), None)
+        above = bisect_right(self.runs, row, key=_FIRST_ROW)
+        return self.runs[above - 1].in_row(row) if above and row <= self.runs[above - 1].last else None
 
     def value(self, row: int) -> Value:
         return self.constants.get(row, self.results.get(row))
@@ -152,9 +155,12 @@ class SavedSheet:
                 continue
             row, column = int(digits), by_letters.get(name) or self._new_column(name)
             if not tag:
-                column.constants[row] = (
-                    float(saved[3:]) if len(saved) > 3 and not kind else self._value(kind, saved, inline)
-                )
+                if not kind and len(saved) > 3:
+                    column.constants[row] = float(saved[3:])
+                elif kind == "inlineStr" and "&" not in inline and "_x" not in inline:
+                    column.constants[row] = inline
+                else:
+                    column.constants[row] = self._value(kind, saved, inline)
                 continue
             run = column.runs[-1] if column.runs else None
             if (

@@ -60,8 +60,12 @@ class _Constants(dict[Any, str]):
             styled = self._attribute(self._style.but(quoted=True)) if value.startswith(_FORMULA_STARTS) else self.styled
             space = ' xml:space="preserve"' if value != value.strip() or "\n" in value else ""
             tail = f'{styled} t="inlineStr"><is><t{space}>{_text(value)}</t></is></c>'
-        elif value is None or value == "" or not isfinite(value):
+        elif value is None or value == "":
             tail = f"{self.styled}/>" if self._style.fill or self._style.borders else ""
+        elif not isfinite(value):
+            return self[None]  # Not kept, since no NaN is the same key as another.
+        elif type(value) is float and value not in (0, 1):
+            tail = self.styled + "".join(_result(value))
         else:
             return self.styled + "".join(_result(value))  # Not kept, since True is the same key as 1.
         self[value] = tail
@@ -80,19 +84,18 @@ class _Renderer:
         return f'" s="{number}"' if number else '"'
 
     def _constant_cells(self, run: Run, values: list[Any], rows: list[str], start: int) -> list[str]:
-        if isinstance(run.style, Style):
-            known = self._constants(run.style)
-            styled = known.styled
-            tails = [
-                f"{styled}><v>{value!r}</v></c>"
-                if type(value) is int or (type(value) is float and value % 1 > 0)
-                else known[value]
-                for value in values
-            ]
-        else:
-            tails = [self._constants(style)[value] if style else "" for value, style in zip(values, run.style[start:])]
         head = f'<c r="{letters(run.column)}'
-        return [tail and f"{head}{row}{tail}" for row, tail in zip(rows, tails)]
+        if not isinstance(run.style, Style):
+            tails = [self._constants(style)[value] if style else "" for value, style in zip(values, run.style[start:])]
+            return [tail and f"{head}{row}{tail}" for row, tail in zip(rows, tails)]
+        known = self._constants(run.style)
+        styled = known.styled
+        return [
+            f"{head}{row}{styled}><v>{value!r}</v></c>"
+            if (type(value) is float and value % 1 > 0) or type(value) is int
+            else (tail := known[value]) and f"{head}{row}{tail}"
+            for row, value in zip(rows, values)
+        ]
 
     def cells(self, run: Run) -> Callable[[int, int, list[str]], list[str]]:
         """A function from a stretch of the run, and its rows' numbers, to the cells' XML."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tree2xl.checking.report import Problem
 from tree2xl.expression.addresses import Area, area_of, here
 from tree2xl.expression.matching import Match, is_same_value, match
-from tree2xl.expression.nodes import Call, Cell, Expr, Infix, Literal, Parameter, Setting, Span, Table, WholeColumns
+from tree2xl.expression.nodes import Call, Cell, Expr, Hole, Infix, Literal, Parameter, Setting, Span, Table, WholeColumns
 from tree2xl.expression.parsing import NotUnderstood, parse
 from tree2xl.workbook_format.names import DATA
 from tree2xl.xlsx.reading import SavedBook
@@ -84,21 +84,22 @@ class Cells:
 
     def constant(self, cell: Area) -> tuple[Value, Area]:
         """A cell's value and where that is typed, through any cells that only repeat another."""
-        if cell not in self._constants:
-            source = cell
-            for _ in range(_LONGEST_CHAIN):
-                column = self.book[source.sheet][source.column]
-                if source.row in column.constants or column.formula(source.row) is None:
-                    self.proved += 1
-                    self._constants[cell] = column.constants.get(source.row), source
-                    return self._constants[cell]
-                other = self.formula(source)
-                if not isinstance(other, Cell) or not isinstance(other.row, int | None):
-                    break
-                self.require_ours(other.sheet, source)
-                source = Area(other.sheet, other.row or source.row, other.column)
-            raise Refuted(source, "holds a formula, where the model has a constant.")
-        return self._constants[cell]
+        if found := self._constants.get(cell):
+            return found
+        source = cell
+        for _ in range(_LONGEST_CHAIN):
+            self.proved += 1
+            column = self.book[source.sheet][source.column]
+            text = None if source.row in column.constants else column.formula(source.row)
+            if text is None:
+                found = self._constants[cell] = column.constants.get(source.row), source
+                return found
+            other = self.parsed(source, text)
+            if not isinstance(other, Cell) or isinstance(other.row, Hole):
+                break
+            self.require_ours(other.sheet, source)
+            source = Area(other.sheet, other.row or source.row, other.column)
+        raise Refuted(source, "holds a formula, where the model has a constant.")
 
     def expect(self, cell: Area, wanted: object) -> None:
         value, source = self.constant(cell)
