@@ -252,8 +252,12 @@ def magnitude(values: Any) -> float:
     return float(values[np.isfinite(values)].max(initial=0))
 
 
-def briefly_saved(values: Floats) -> Floats:
-    """To 11 digits, for numbers that no result is scored from. The other six would take a third of their bytes."""
+def briefly_saved(values: Floats, among: float = 0) -> Floats:
+    """To 11 digits, for numbers that no result is scored from. The other six would take a third of their bytes.
+
+    A number below `among` keeps only the decimals that one of that size would.
+    """
     with np.errstate(all="ignore"):
-        scale = 10.0 ** np.clip(11 - np.ceil(np.log10(np.abs(values))), 0, 22)
-        return np.where(np.abs(values) > 1e-11, (values * scale).round() / scale, values)
+        sizes = np.maximum(np.abs(values), among)
+        scale = 10.0 ** np.clip(11 - np.ceil(np.log10(sizes)), 0, 22)
+        return np.where(sizes > 1e-11, (values * scale).round() / scale, values)

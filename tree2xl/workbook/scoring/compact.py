@@ -81,11 +81,7 @@ class Compact(Layout):
         return places.score.value_spans if places.has_values_on_score else partial_sums.spans(places)
 
     def cost_of_a_row(self, work: RowWork) -> RowCost:
+        """Values on Score are left out, as they stand there only while they cost about what mirrors would."""
         walk_cells = work.trees + work.steps
-        on_calculation, on_score = 58 * walk_cells + 120 * work.prepared, 125 * work.values
-        return RowCost(
-            7.0 * walk_cells + 14 * work.values,
-            walk_cells + work.values,
-            on_calculation + on_score,
-            max(on_calculation, on_score),
-        )
+        on_calculation = 58 * walk_cells + 120 * work.prepared
+        return RowCost(7.0 * walk_cells, walk_cells, on_calculation, on_calculation)

@@ -139,8 +139,8 @@ class Level:
         self.is_top = rows.start == 0
 
     def fill(self, column: int, formula: Expr, by_split: Floats | Ints) -> None:
-        saved = by_split[self.rows].astype(float)
-        self._table.sheet.fill(FIRST_ROW + self.rows.start, column, len(saved), formula, briefly_saved(saved))
+        saved = briefly_saved(by_split[self.rows].astype(float), among=min(1, self._table.forest.margin_size))
+        self._table.sheet.fill(FIRST_ROW + self.rows.start, column, len(saved), formula, saved)
 
     def of_branch(self, column: int, place: int) -> Expr:
         """From two columns, for a branch above."""
