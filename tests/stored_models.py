@@ -112,6 +112,7 @@ def every_function(df):
 FUNCTIONS_OF = {"own-code-xgboost": {"prepare": every_function}, "own-code-lightgbm": {"prepare": every_function}}
 FITTED = {
     "review": lambda: {name: FIXTURES / "format-2" / f"{name}.trees.json" for name in ("old", "new")},
+    "lightgbm-walk-summed": lambda: model_of(FIXTURES / "format-2" / "lightgbm-walk-compact.xlsx"),
     "calibrated": _calibrated,
     "median": _median,
     "hard-vote": lambda: _fitted(VotingClassifier(_members(DecisionTreeClassifier)), ["a", "b", "c"]),

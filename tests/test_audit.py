@@ -100,7 +100,7 @@ def change_a_native_class(book):
     return sheet.title, cell.coordinate
 
 
-NOT_BY_RECORD = ("Summary", "What-if", "SHAP workings", "Curve workings", "Test records")
+NOT_BY_RECORD = ("Summary", "What-if", "Split workings", "SHAP workings", "Curve workings", "Test records")
 
 
 def fill_down(book, rows=3):
@@ -359,6 +359,20 @@ def test_a_sealed_workbook_cannot_pass_for_format_1(returned):
     edit(returned, strip)
     with pytest.raises(tree2xl.InputError, match="Settings sheet .* was edited"):
         tree2xl.verify(returned, CASE.model)
+
+
+@pytest.mark.parametrize(("missing", "other"), [(1, "x"), (2, "x: blank as low")])
+def test_a_split_must_read_the_column_that_sends_blanks_its_way(missing, other, book):
+    dump = [f"0:[x<1.5] yes=1,no=2,missing={each}\n1:leaf=1\n2:leaf=2\n" for each in (missing, 3 - missing)]
+    tree2xl.convert(dump, book, objective="reg:squarederror", base_score=0, explain=False, spare_rows=1)
+
+    def read_the_other(opened):
+        cell, wrong = cell_under(opened["Tree 0"], "Leaf"), cell_under(opened["Inputs"], other).coordinate
+        cell.value = re.sub(r"\w+(?=<)", wrong, cell.value)
+
+    edit(book, read_the_other)
+    (problem,) = tree2xl.verify(with_digests_made_again(book), dump).problems
+    assert problem.sheet == "Tree 0" and "with its blanks" in problem.message
 
 
 UNREACHED = ["0:[x<1.5] yes=1,no=2,missing=1\n1:[x<2.5] yes=3,no=4,missing=3\n2:leaf=1\n3:leaf=2\n4:leaf=3\n"]

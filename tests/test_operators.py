@@ -3,6 +3,7 @@
 import inspect
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,13 @@ import pytest
 from support import Live, text_of
 
 import tree2xl
+from tree2xl import InputError
 from tree2xl.expression import arithmetic, choices, combining, links, policy, steps
 from tree2xl.expression.addresses import Area, here
 from tree2xl.expression.evaluation import Values
 from tree2xl.expression.functions import INT
 from tree2xl.expression.matching import match
-from tree2xl.expression.nodes import Parameter, Table, with_leaves
+from tree2xl.expression.nodes import Call, Literal, Parameter, Table, with_leaves
 from tree2xl.expression.operators import (
     BLANK,
     INFINITE,
@@ -291,3 +293,18 @@ def test_a_feature_of_two_inputs_and_an_output_of_two_members(layout, model_from
     assert Live(book).column("Score", "Prediction", 4) == [10, 15, 14, 14]
     assert "debt to income < 0.5" in text_of(book, "Tree 0")
     assert tree2xl.verify(book, model).ok
+
+
+@pytest.mark.parametrize(
+    ("made_of", "most", "limit"),
+    [
+        (lambda count: reduce(lambda inner, _: Call("N", (inner,)), range(count), Literal(1)), 64, "Nested functions"),
+        (lambda count: Call("SUM", (Literal(1),) * count), 255, "Arguments"),
+        (lambda count: Literal("x" * count), 255, "Characters in a text"),
+        (lambda count: Call("SUM", (Call("SUM", (Literal(1),) * 100),) * count), 12, "Bytes"),
+    ],
+)
+def test_a_short_formula_is_held_to_excels_limits_too(made_of, most, limit):
+    assert render(made_of(most)).text
+    with pytest.raises(InputError, match=limit):
+        render(made_of(most + 1))

@@ -79,7 +79,12 @@ def size_of(ensemble: Ensemble, layout: Layout, explain: bool) -> Size:
     row = layout.cost_of_a_row(work)
     nodes, inputs = ensemble.node_count, len(ensemble.inputs)
     others = work.prepared + 2 * inputs + 18 * ensemble.margin_count + 12
-    fixed_bytes = 60_000.0 + 2_000 * work.trees + (90 + 15 * ensemble.leaf_width) * nodes + made_up_count(ensemble) * 4 * work.tests
+    fixed_bytes = (
+        60_000.0
+        + 2_000 * work.trees
+        + (90 + 15 * ensemble.leaf_width) * nodes
+        + made_up_count(ensemble) * 4 * work.tests
+    )
     if explain:
         fixed_bytes += 1_500_000 + min(200 * nodes, 30 * LIVE_SHAP_CELLS + GRID_POINTS * 4 * work.tests)
         fixed_bytes += 10 * min(1_000 * inputs * ensemble.margin_count, 400_000)  # The table of SHAP values.

@@ -7,7 +7,19 @@ from typing import NamedTuple
 from tree2xl.checking.report import Problem
 from tree2xl.expression.addresses import Area, area_of, here
 from tree2xl.expression.matching import Match, is_same_value, match
-from tree2xl.expression.nodes import Call, Cell, Expr, Hole, Infix, Literal, Parameter, Setting, Span, Table, WholeColumns
+from tree2xl.expression.nodes import (
+    Call,
+    Cell,
+    Expr,
+    Hole,
+    Infix,
+    Literal,
+    Parameter,
+    Setting,
+    Span,
+    Table,
+    WholeColumns,
+)
 from tree2xl.expression.parsing import NotUnderstood, parse
 from tree2xl.workbook_format.names import DATA
 from tree2xl.xlsx.reading import SavedBook

@@ -214,7 +214,7 @@ class Walk:
 
     def prove_values(self, leaves: Area, column: int, value: int, reader: Column) -> None:
         """That the cells which `reader` looks up hold each leaf's `value`. `column` is their place in `leaves`."""
-        if not 0 <= column < leaves.width or (self._in_steps and leaves.width > 1):
+        if not (leaves.width == 1 if self._in_steps else 0 < column < leaves.width):
             raise self._rows.unexpected(reader, f"a value from the leaves of {self._name}")
         for leaf, cell in self._cells_of_leaves(leaves, reader):
             held = cell.cell(0, column)

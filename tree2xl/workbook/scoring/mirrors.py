@@ -12,12 +12,13 @@ from tree2xl.workbook.scoring.walks import compared_with
 from tree2xl.xlsx.grid import Sheet
 
 THRESHOLDS_HEADER = "Compared with (from the tree sheets)"
-_MOST_COLUMNS = 200
+_MOST_STACKS, _MOST_COLUMNS = 200, 1_000
 
 
 def stacked(heights: Sequence[int], first: Area) -> list[Area]:
     """Areas in stacks of about the size of `first`. One tall stack beside wide rows would slow a spreadsheet."""
-    tallest = min(max(first.height, 2 * sum(heights) * first.width // _MOST_COLUMNS), LAST_ROW // 2)
+    stacks = max(1, min(_MOST_STACKS, _MOST_COLUMNS // first.width))
+    tallest = min(max(first.height, 2 * sum(heights) // stacks), LAST_ROW // 2)
     areas, used, column = [], 0, first.column
     for height in heights:
         if used and used + height > tallest:
