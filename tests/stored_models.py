@@ -113,6 +113,7 @@ FUNCTIONS_OF = {"own-code-xgboost": {"prepare": every_function}, "own-code-light
 FITTED = {
     "review": lambda: {name: FIXTURES / "format-2" / f"{name}.trees.json" for name in ("old", "new")},
     "lightgbm-walk-summed": lambda: model_of(FIXTURES / "format-2" / "lightgbm-walk-compact.xlsx"),
+    "dart-summed": lambda: FIXTURES / "corpus" / "3.4-dart" / "dump.txt",
     "calibrated": _calibrated,
     "median": _median,
     "hard-vote": lambda: _fitted(VotingClassifier(_members(DecisionTreeClassifier)), ["a", "b", "c"]),

@@ -66,7 +66,7 @@ def _row_work(ensemble: Ensemble) -> RowWork:
         nested = sum(isinstance(node, Split) and level < depth for node, level in zip(tree.nodes, tree.depths))
         tests += min(nested, len(tree.listed_splits))
         steps += tree.depth - depth + 1 if tree.depth > depth else 0
-    prepared = 2 * len(ensemble.inputs) + len(
+    prepared = sum(2 + source.can_have_new_label for source in ensemble.inputs) + len(
         nodes_of(
             *(ensemble.features[index].expression for index in ensemble.used_features if ensemble.features[index].steps)
         )

@@ -12,7 +12,7 @@ OVER_ALL_RECORDS = (FIT, RESULTS, REVIEW_WORKINGS)
 """Even their formulas for one record read other records' rows."""
 _OF_ONE_RECORD = (WHAT_IF, WHAT_IF_WORKINGS, SPLIT_WORKINGS, SHAP_WORKINGS, CURVE_WORKINGS, TEST_RECORDS)
 BEHIND_RESULTS = (DATA, MODEL, INPUTS, WORKINGS, SCORE, *_OF_ONE_RECORD, SUMMARY, FIT, STATUS_WORKINGS)
-"""With the trees' sheets, all that Score and What-if read. The last three hold settings and the highest record number."""
+"""With the trees' sheets, all that Score and What-if read. The last three have settings and a record number."""
 STATUS_NAME = "Status"
 """The defined name of the live check."""
 ALLOWED = "yes"

@@ -12,6 +12,7 @@ from tree2xl.xlsx.grid import Sheet
 
 PURPOSE = (
     "Live workings, a row for each row of Data. Each input is cleaned once, and labels become codes (see Model). "
+    "The word 'blank' is above every number. "
     "#VALUE! means text in a number; #N/A, a value that the model refuses."
 )
 
