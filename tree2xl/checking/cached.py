@@ -64,7 +64,8 @@ def stale_values(
             stale = [
                 each
                 for each in sorted(cells)
-                if not is_same(cells[each], now[each], margin_size)
+                if cells[each] != now[each]
+                and not is_same(cells[each], now[each], margin_size)
                 and not _is_same_sentence(name, sheet[each].formula(row) or "", cells[each], now[each])
             ]
             if stale:

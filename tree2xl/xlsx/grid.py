@@ -221,7 +221,7 @@ class Sheet:
 
 def text_width(text: str) -> int:
     """In digits' widths. East Asian letters take two."""
-    return len(text) + len(_WIDE_LETTER.findall(text))
+    return len(text) if text.isascii() else len(text) + len(_WIDE_LETTER.findall(text))
 
 
 def lines_for(text: str, width: float) -> int:

@@ -28,7 +28,8 @@ class FormulaRun:
     first: int
     count: int
     text: str
-    """As it stands in the first row."""
+    text_row: int
+    """The row that `text` is written for: the first, or that of a shared formula's master."""
     pieces: list[str] | None = None
     shared_id: str | None = None
     follower_tag: str = ""
@@ -38,7 +39,7 @@ class FormulaRun:
         return self.first + self.count - 1
 
     def in_row(self, row: int) -> str:
-        return moved(self.text, row - self.first)
+        return moved(self.text, row - self.text_row)
 
 
 @dataclass(slots=True)
@@ -193,7 +194,7 @@ class SavedSheet:
         runs = column.runs
         if row in column.constants or (runs and row <= runs[-1].last):
             raise ValueError(f"row {row} is out of order")
-        run = FormulaRun(row, 1, unescaped(escaped))
+        run = FormulaRun(row, 1, unescaped(escaped), row)
         attributes = dict(_ATTRIBUTE.findall(tag)) if len(tag) > 1 else {}
         kind = attributes.get("t", "normal")
         if kind == "shared":
@@ -205,8 +206,8 @@ class SavedSheet:
                 runs[-1].follower_tag = tag
                 return
             else:
-                text, top, left = self._masters.get(run.shared_id, ("", row, column.number))
-                run.text = moved(text, row - top, column.number - left)
+                text, run.text_row, left = self._masters.get(run.shared_id, ("", row, column.number))
+                run.text = moved(text, 0, column.number - left)
         elif kind != "normal":
             run.text = f"{{{run.text}}}"
             if ":" in attributes.get("ref", ""):

@@ -72,10 +72,10 @@ class BranchGains:
         taken, blocker = here(table.taken), here(self._blocker)
         for level in table.levels:
             yes, no = (level.of_child(reached, side, here(leaf + side)) for side in range(2))
-            level.fill(reached, IF(taken.eq(YES), yes, no), values[table.splits])
+            level.fill(reached, IF(taken.eq(YES), yes, no), values[table.splits], table.of_margin)
             for side, (own, other) in enumerate(((yes, NO), (no, YES))):
                 could_turn = IF(blocker * (blocker - here(table.feature)), 0, own - here(reached))
-                level.fill(gain + side, IF(taken.eq(other), could_turn, 0), gains[:, side])
+                level.fill(gain + side, IF(taken.eq(other), could_turn, 0), gains[:, side], table.of_margin)
         return gain
 
     def steps(self, forest: Forest, index: int, values: Floats) -> list[list[list[tuple[Symbol, Expr]]]]:

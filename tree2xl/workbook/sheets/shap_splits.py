@@ -15,6 +15,7 @@ _NOTES = (
     "Down: the product of a above the split, once for each other feature. Up: each leaf's value times its own product, "
     "summed. Credit goes to the feature.",
 )
+_SHARE = styles.number(1)
 _T_ROW, _REST_ROW, _WEIGHT_ROW = range(FIRST_ROW - 4, FIRST_ROW - 1)
 
 
@@ -33,8 +34,8 @@ class ShapSplits:
             margins = forest.first_margin[forest.tree[table.splits]] + 1
             self.margins = table.area(table.constants("Output number", margins))
         self._earlier = table.branch_into("Earlier split on its feature", self._earlier_nodes)
-        self._share_so_far = table.constants("Share so far", shap.share[self._earlier_nodes])
-        self._share = table.by_side("Share", shap.share[table.children])
+        self._share_so_far = table.constants("Share so far", shap.share[self._earlier_nodes], _SHARE)
+        self._share = table.by_side("Share", shap.share[table.children], _SHARE)
         self._follows_so_far = table.column("Follows so far")
         self._follows = table.column(*(f"Follows, if {side}" for side in SIDES))
         self._for_parent, self._credit = table.column("Part of its parent's credit"), table.column("Credit")
@@ -45,7 +46,7 @@ class ShapSplits:
 
         table.sheet.down(_T_ROW, self._credit, ["t", "1 − t", "Weight"], styles.BOLD)
         for point, constants in enumerate(np.column_stack([shap.points, 1 - shap.points, shap.weights])):
-            table.sheet.down(_T_ROW, self._down + point, constants)
+            table.sheet.down(_T_ROW, self._down + point, constants, _SHARE)
         self._add_formulas(shown)
 
     def _add_formulas(self, shown: int) -> None:
@@ -63,12 +64,12 @@ class ShapSplits:
             table.sheet.fill(FIRST_ROW, self._follows + side, len(nodes), formula, follows[nodes])
         for level in table.levels:
             level.fill(self._follows_so_far, self._followed_so_far(level), follows[self._earlier_nodes])
-            level.fill(self._credit, self._credit_at(level), credits)
+            level.fill(self._credit, self._credit_at(level), credits, table.of_margin)
             for point in range(self._points):
-                level.fill(self._down + point, self._down_at(level, point), downs[:, point])
-                level.fill(self._up + point, self._up_at(level, point), ups[:, point])
+                level.fill(self._down + point, self._down_at(level, point), downs[:, point], _SHARE)
+                level.fill(self._up + point, self._up_at(level, point), ups[:, point], table.of_margin)
             if not level.is_top:
-                level.fill(self._for_parent, self._integral(*self._branch_into(level)), for_parents)
+                level.fill(self._for_parent, self._integral(*self._branch_into(level)), for_parents, table.of_margin)
 
     def _branch_into(self, level: Level) -> tuple[Expr, Expr]:
         """Its share, and whether the record follows it."""

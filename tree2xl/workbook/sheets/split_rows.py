@@ -22,6 +22,7 @@ from tree2xl.workbook.scoring.walks import kind_of_test, passes
 from tree2xl.workbook_format.names import SPLIT_WORKINGS
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.grid import Sheet, briefly_saved
+from tree2xl.xlsx.styles import PLAIN, Style
 
 FIRST_ROW = 10
 YES, NO = 1, 2
@@ -39,6 +40,7 @@ class SplitRows:
         self.places, self.forest, self.prepared = places, forest, forest.prepare(record[None])
         self.sheet = Sheet(SPLIT_WORKINGS, frozen=f"C{FIRST_ROW}", gridlines=True)
         self._free_row, self._free_column = self.sheet.heading(SPLIT_WORKINGS, _NOTE) - 1, 1
+        self.of_margin = styles.number(forest.margin_size)
         self._leaves: dict[int | None, int] = {}
         self.splits = np.concatenate(forest.levels)
         self.children = forest.children[self.splits]
@@ -72,11 +74,11 @@ class SplitRows:
     def area(self, column: int) -> Area:
         return Area(SPLIT_WORKINGS, FIRST_ROW, column, len(self.splits))
 
-    def constants(self, header: str, values: Floats | Ints) -> int:
-        return self.sheet.down(FIRST_ROW, self.column(header), values).area.column
+    def constants(self, header: str, values: Floats | Ints, style: Style = PLAIN) -> int:
+        return self.sheet.down(FIRST_ROW, self.column(header), values, style).area.column
 
-    def by_side(self, title: str, values: Floats) -> int:
-        return min(self.constants(f"{title}, if {side}", own) for side, own in zip(SIDES, values.T))
+    def by_side(self, title: str, values: Floats, style: Style = PLAIN) -> int:
+        return min(self.constants(f"{title}, if {side}", own, style) for side, own in zip(SIDES, values.T))
 
     def branch_into(self, title: str, nodes: Ints) -> int:
         """The place and side of the branches that lead to these nodes. They are empty for a root."""
@@ -128,7 +130,7 @@ class SplitRows:
             is_leaf = forest.is_leaf[nodes]
             found = zip(is_leaf.tolist(), forest.tree[nodes].tolist(), leaves_before[nodes].tolist())
             formulas = [template(tree)(leaf=before + 2) if ends else None for ends, tree, before in found]
-            self.sheet.formulas(FIRST_ROW, column, formulas, np.where(is_leaf, saved[nodes], np.nan))
+            self.sheet.formulas(FIRST_ROW, column, formulas, np.where(is_leaf, saved[nodes], np.nan), self.of_margin)
 
 
 class Level:
@@ -138,9 +140,9 @@ class Level:
         self._table, self.rows, self._end_of_next = table, rows, end_of_next
         self.is_top = rows.start == 0
 
-    def fill(self, column: int, formula: Expr, by_split: Floats | Ints) -> None:
+    def fill(self, column: int, formula: Expr, by_split: Floats | Ints, style: Style = PLAIN) -> None:
         saved = briefly_saved(by_split[self.rows].astype(float), among=min(1, self._table.forest.margin_size))
-        self._table.sheet.fill(FIRST_ROW + self.rows.start, column, len(saved), formula, saved)
+        self._table.sheet.fill(FIRST_ROW + self.rows.start, column, len(saved), formula, saved, style)
 
     def of_branch(self, column: int, place: int) -> Expr:
         """From two columns, for a branch above."""
