@@ -8,13 +8,15 @@ import pytest
 import xgboost as xgb
 from building import NUMBERS, holds, loans, outcome
 from catboost import CatBoostRegressor
+from openpyxl.formula.translate import Translator
 from resaving import Unzipped, address, with_digests_made_again
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from support import Live, with_engines
+from support import Live, edit, with_engines
 
 import tree2xl
 from tree2xl.workbook import budgets, places
 from tree2xl.workbook.scoring import partial_sums
+from tree2xl.xlsx.values import CellError
 
 ROWS, SIGNAL = loans(blanks=True)
 X = ROWS[NUMBERS]
@@ -83,6 +85,22 @@ def test_the_live_check_sees_a_change_to_a_mirror(header, weighted, book):
     assert "numbers or labels were changed on Workings" in live.beside("Summary", "Live check")
 
 
+def test_a_row_that_was_filled_down_on_score_alone_is_an_error(weighted, book):
+    def fill_down(opened):
+        for cell in opened["Score"][2]:
+            opened["Score"].cell(
+                24, cell.column, Translator(cell.value, cell.coordinate).translate_formula(row_delta=22)
+            )
+
+    edit(book, fill_down)
+    assert Live(book).column("Score", "Prediction", 1, first_record=23) == [CellError("#N/A")]
+
+
+def test_a_reader_may_add_a_trees_value_to_score(weighted, book):
+    edit(book, lambda opened: opened["Score"].cell(1, 9, "Tree 0"))
+    assert tree2xl.verify(book, weighted).verified
+
+
 def one_term_fewer(formula):
     return formula[: formula.rindex(",VLOOKUP")] + "))"
 
@@ -98,7 +116,8 @@ def one_term_fewer(formula):
         ("Workings", "Sum of Tree 0 to Tree 1", lambda old: old.replace(",2,0)", ",2,1)"), True),
         ("Workings", "Sum of Tree 0 to Tree 1", one_term_fewer, True),
         ("Workings", "Sum of Tree 4", lambda old: 0.0, False),
-        ("Score", "Leaf sum", lambda old: old.split(":")[0] + "))", True),
+        ("Score", "Leaf sum", lambda old: old.replace("=3,", "=2,"), True),
+        ("Score", "Leaf sum", lambda old: old.replace("NA()", "0"), True),
     ],
 )
 def test_the_proof_alone_finds_an_edit(sheet, header, change, every_row, weighted, book):

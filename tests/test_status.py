@@ -17,6 +17,7 @@ from support import Case, Live, require, sample_data, saved_cells, target_for, t
 
 import tree2xl
 from tree2xl.workbook import sizing
+from tree2xl.xlsx.reading import open_book
 
 X, y = people()
 
@@ -207,6 +208,8 @@ def test_gnumeric_is_a_third_opinion(name, layout, book, tmp_path):
     score = pd.read_excel(tmp_path / "again.xlsx", "Score", engine="calamine")[:64]
     np.testing.assert_allclose(score.filter(regex="^Margin").astype(float), case.wanted("margin"), rtol=2e-6, atol=2e-6)
     assert sheet("Summary", str(tmp_path / "again.xlsx"))[3][1].startswith("OK: 64 records")
+    with open_book(tmp_path / "again.xlsx") as again:
+        assert b"#REF!" not in again.archive.read(again.parts["What-if"])
     if layout == "sheets":
         found = [row[4] for row in sheet("What-if", str(tmp_path / "again.xlsx"))]
         reasons = slice(saved.index("SHAP value") + 1, saved.index("SHAP value") + 1 + case.frame().shape[1])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tree2xl.explain.exact.answers import GRID_POINTS
 from tree2xl.expression.addresses import Area
 from tree2xl.expression.functions import INDEX, MOD, ROW
-from tree2xl.expression.nodes import Expr, Span, WholeColumns
+from tree2xl.expression.nodes import Expr, WholeColumns
 from tree2xl.expression.policy import CUTOFF, POINTS_SETTINGS
 from tree2xl.ir import Ensemble, Split, Tree
 from tree2xl.workbook.scored import Formats, Scored
@@ -146,8 +146,8 @@ class Layout(ABC):
         """One value of the leaf that a row of Score reaches, or "" in a spare row."""
 
     @abstractmethod
-    def summed_on_score(self, places: "Places") -> list[Span]:
-        """By margin, the cells that Score adds up."""
+    def leaf_sums_on_score(self, places: "Places") -> list[Expr]:
+        """By margin."""
 
     @abstractmethod
     def cost_of_a_row(self, work: RowWork) -> RowCost:
@@ -205,7 +205,7 @@ class Places:
         )
 
     def results_on_score(self, scored: Scored, formats: Formats) -> Iterator[ResultColumn]:
-        return self.score.columns(scored, formats, self.inputs.offset, self.layout.summed_on_score(self))
+        return self.score.columns(scored, formats, self.inputs.offset, self.layout.leaf_sums_on_score(self))
 
     def records(self, sheet: str, column: int, width: int = 1) -> Area:
         return Area(sheet, 2, column, self.shape.rows, width)
@@ -289,3 +289,7 @@ class WhatIfPlaces(Abreast):
             self.chosen_value, self.first_chosen = earlier + 1, self.chosen_margin.ref - earlier
         self.by_input = Area(WHAT_IF_WORKINGS, self.rows + 9, 1, inputs)
         """A row for each input: its name, typical value, whether it has a warning or is varied, and any grid."""
+
+    def of_chosen_margin(self, by_margin: Area) -> Expr:
+        # Gnumeric cannot take the INDEX of a single cell.
+        return INDEX(by_margin.ref, self.chosen_margin.ref) if by_margin.height > 1 else by_margin.ref

@@ -24,4 +24,4 @@ def tree_sheet(number: int) -> str:
 
 
 def is_tree_sheet(name: str) -> bool:
-    return name.removeprefix("Tree ").isdecimal()
+    return name.startswith("Tree ") and name.removeprefix("Tree ").isdecimal()

@@ -26,7 +26,7 @@ _NUMBER = pattern("IF(ISTEXT(raw),#VALUE!,raw+0)")
 _CODE = pattern("IFERROR(MID(key,FIND(opening&raw&closing,key)+LEN(raw)+2,digits)+0,otherwise)")
 _FORMS: dict[Form, Expr] = {
     "low": pattern('IF(x="blank",-1E+300,x)'),
-    "high": pattern('IF(x="blank",1E+300,x)'),
+    "high": pattern('IF(x="blank",1E+300,x)'),  # Only stored workbooks have it.
     "key": pattern('IF(x="","","|"&x&"|")'),
 }
 _A_FEATURE = "one of the model's features, or a step towards one"

@@ -20,6 +20,8 @@ from tree2xl.workbook_format.names import tree_sheet
 from tree2xl.xlsx.values import briefly
 
 _SUM = pattern("SUM(values)")
+_SUM_OF_PARTS = pattern("IF(COUNT(parts)=count,SUM(parts),NA())")
+_SUM_OF_TREES = "the sum of the trees"
 _LONGEST_CHAIN = 8
 _BASE_ROUNDINGS = 4
 """A base margin can be a logarithm in the library's own precision, whose last place differs between processors."""
@@ -161,15 +163,21 @@ class Scoring:
         if self._features and self._features.held_in(rows.column(formula, column, "the offset")) != Held(expression):
             raise rows.unexpected(column, "the offset")
 
+    def adds_up_values(self, column: Column) -> bool:
+        """Whether this leaf sum is of a column for each tree."""
+        return bool(match(_SUM, self._body(column, _SUM_OF_TREES)[1]))
+
     def _prove_sum(self, column: Column, margin: int) -> None:
-        column, formula = self._body_by_record(column, "the sum of the trees")
-        found = self.rows.matched(_SUM, formula, column, "the sum of the trees")
-        values = self.rows.columns(found["values"], column, "the sum of the trees")
-        fed = [TreeValue(*each) for each in self._feeding[margin]]
-        if values[0].sheet == column.sheet:
-            self.prove_each(values, fed, column)
+        rows, fed = self.rows, [TreeValue(*each) for each in self._feeding[margin]]
+        column, formula = self._body_by_record(column, _SUM_OF_TREES)
+        of_parts = match(_SUM_OF_PARTS, formula)
+        if of_parts is None:
+            values = rows.matched(_SUM, formula, column, _SUM_OF_TREES)["values"]
+            self.prove_each(rows.columns(values, column, _SUM_OF_TREES), fed, column)
             return
-        terms = [(part, term) for part in values for term in self._terms_of(part)]
+        parts = rows.columns(of_parts["parts"], column, _SUM_OF_TREES)
+        rows.matched(Literal(len(parts)), of_parts["count"], column, _SUM_OF_TREES)
+        terms = [(part, term) for part in parts for term in self._terms_of(part)]
         if len(terms) != len(fed):
             raise self.rows.unexpected(column, f"the sum of {counted(len(fed), 'tree')}")
         for (part, term), (number, value) in zip(progress(terms, "Proving"), fed):

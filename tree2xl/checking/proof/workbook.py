@@ -115,7 +115,10 @@ def _prove_score(scoring: Scoring, ensemble: Ensemble, manifest: Manifest) -> No
     with cells.going_on():
         cells.expect(Area(SCORE, 1, 1), results.RECORD)
         _prove_in_use(rows, scoring.features_from(Column(SCORE, 1)).in_use, manifest.data_columns)
-    titled = _titled(ensemble)
+    titled, first_sum = _titled(ensemble), headers.get(results.leaf_sum_title(ensemble, 0))
+    with cells.going_on():
+        if first_sum and not scoring.adds_up_values(Column(SCORE, first_sum)):
+            titled = {title: meaning for title, meaning in titled.items() if not isinstance(meaning, TreeValue)}
     # From the trees up, so that a column which reads the wrong one is named, and not the one that it reads.
     for title, meaning in progress(sorted(titled.items(), key=lambda each: _distance_from_trees(each[1])), "Proving"):
         if title in headers:
@@ -126,9 +129,8 @@ def _prove_score(scoring: Scoring, ensemble: Ensemble, manifest: Manifest) -> No
     free = (
         Column(SCORE, column) for header, column in reversed(headers.items()) if column > 1 and header not in titled
     )
-    is_summed_elsewhere = not any(isinstance(meaning, TreeValue) for meaning in found)
     for title, meaning in titled.items():
-        if title not in headers and not (is_summed_elsewhere and isinstance(meaning, TreeValue)):
+        if title not in headers:
             home = None if meaning is None else found.get(meaning)
             if home is None or cells.book[SCORE][home.number].constants.get(1) in titled:
                 home = next(free, Column(SCORE, 1))

@@ -144,7 +144,7 @@ class Ledger:
         )
 
     def elsewhere(self, values: Paired) -> Working:
-        """A column that another sheet has."""
+        """A column that another sheet has. Without a workbook it stands nowhere, and any cell will do."""
         cell = values.formula if isinstance(values.formula, Cell) else here(1)
         return Working(Area(cell.sheet, 2, cell.column, max(2, self.at.rows)), values.value)
 

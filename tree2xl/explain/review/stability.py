@@ -25,7 +25,6 @@ WATCH, ACT = 0.10, 0.25
 SCORE_ROW = "The score"
 MOST_FEATURES = 100
 _DECILES = 10
-_CRITERION_DIGITS = 14
 _EMPTY_SHARE = 0.0001
 
 
@@ -165,4 +164,6 @@ def _bands_of_number(reviewed: Reviewed, index: int, is_first: Flags, known: Flo
 
 
 def _as_criterion(number: float, rounding: str) -> float:
-    return float(Context(_CRITERION_DIGITS, rounding).create_decimal(repr(float(number))))
+    """Short enough to stay the same as text. LibreOffice joins no more than 20 decimals to a criterion."""
+    digits = 14 if abs(number) >= 1e-6 else 6
+    return float(Context(digits, rounding).create_decimal(repr(float(number))))

@@ -38,6 +38,6 @@ def add_scoring(sheet: Sheet, places: Places, own: Abreast, scored: Scored, form
             column, formula = own.score.values[number, value], walks.value_formula(tables, value, sheet.name, first)
             sheet.header(1, column, own.score.value_header(number, value))
             sheet.fill(2, column, rows, formula, walks.value_results(tree, value, reached), formats.margin)
-    for result in own.score.columns(scored, formats, own.inputs.offset, own.score.value_spans):
+    for result in own.score.columns(scored, formats, own.inputs.offset, own.score.sums_of_values):
         sheet.header(1, result.column, result.header)
         sheet.fill(2, result.column, rows, result.formula, result.values, result.style)

@@ -2,7 +2,7 @@
 
 from tree2xl.expression.addresses import here
 from tree2xl.expression.functions import IF
-from tree2xl.expression.nodes import Expr, Span
+from tree2xl.expression.nodes import Expr
 from tree2xl.ir import Ensemble
 from tree2xl.workbook.places import WALK_HEADERS, Layout, Places, RowCost, RowWork, TreePlaces
 from tree2xl.workbook.scored import Formats, Scored
@@ -53,8 +53,8 @@ class BySheet(Layout):
     def value_on_score(self, tree: TreePlaces, value: int) -> Expr:
         return here(tree.leaf_column + 1 + value, tree.sheet)
 
-    def summed_on_score(self, places: Places) -> list[Span]:
-        return places.score.value_spans
+    def leaf_sums_on_score(self, places: Places) -> list[Expr]:
+        return places.score.sums_of_values
 
     def cost_of_a_row(self, work: RowWork) -> RowCost:
         on_calculation, on_score = 120 * work.prepared, 70 * work.values

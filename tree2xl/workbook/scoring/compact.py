@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tree2xl.expression.addresses import Area, here
 from tree2xl.expression.functions import IF
-from tree2xl.expression.nodes import Expr, Span
+from tree2xl.expression.nodes import Expr
 from tree2xl.ir import Ensemble
 from tree2xl.workbook import budgets
 from tree2xl.workbook.places import WALK_HEADERS, Layout, Places, RowCost, RowWork, TreePlaces
@@ -77,8 +77,8 @@ class Compact(Layout):
     def value_on_score(self, tree: TreePlaces, value: int) -> Expr:
         return IF(here(1).eq(""), "", walks.value_formula(tree, value, WORKINGS, tree.first_column))
 
-    def summed_on_score(self, places: Places) -> list[Span]:
-        return places.score.value_spans if places.has_values_on_score else partial_sums.spans(places)
+    def leaf_sums_on_score(self, places: Places) -> list[Expr]:
+        return places.score.sums_of_values if places.has_values_on_score else partial_sums.leaf_sums(places)
 
     def cost_of_a_row(self, work: RowWork) -> RowCost:
         """Values on Score are left out, as they stand there only while they cost about what mirrors would."""

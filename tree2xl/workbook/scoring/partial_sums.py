@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tree2xl.expression.addresses import Area, across
-from tree2xl.expression.functions import IF, SUM
-from tree2xl.expression.nodes import Span
+from tree2xl.expression.functions import COUNT, IF, NA, SUM
+from tree2xl.expression.nodes import Expr
 from tree2xl.ir import results
 from tree2xl.workbook.places import Places, TreePlaces
 from tree2xl.workbook.scored import Scored
@@ -41,12 +41,13 @@ def _parts(places: Places) -> Iterator[tuple[int, _Part]]:
     return enumerate(parts, places.trees[-1].leaf_column + 1)
 
 
-def spans(places: Places) -> list[Span]:
-    """By margin, the cells that add up to its leaf sum."""
+def leaf_sums(places: Places) -> list[Expr]:
+    """By margin. A part that was not filled down to a new row would otherwise count as 0."""
     columns: list[list[int]] = [[] for _ in places.ensemble.base]
     for column, part in _parts(places):
         columns[part.margin].append(column)
-    return [across(own[0], own[-1], WORKINGS) for own in columns]
+    spans = [across(own[0], own[-1], WORKINGS) for own in columns]
+    return [IF(COUNT(span).eq(len(own)), SUM(span), NA()) for span, own in zip(spans, columns)]
 
 
 def reading_mirror(own: TreePlaces) -> TreePlaces:

@@ -8,7 +8,7 @@ from tree2xl.expression.addresses import across, here
 from tree2xl.expression.evaluation import Values
 from tree2xl.expression.functions import SUM
 from tree2xl.expression.links import ClassLabel
-from tree2xl.expression.nodes import Cell, Expr, Literal, Span
+from tree2xl.expression.nodes import Cell, Expr, Literal
 from tree2xl.expression.operators import Operator
 from tree2xl.expression.policy import Points
 from tree2xl.ir import Ensemble, results
@@ -55,9 +55,9 @@ class ResultColumns(LinkColumns):
         self.end = next(self._free)
 
     @property
-    def value_spans(self) -> list[Span]:
+    def sums_of_values(self) -> list[Expr]:
         """By margin."""
-        return [across(min(fed.values()), max(fed.values())) for fed in self._feeding]
+        return [SUM(across(min(fed.values()), max(fed.values()))) for fed in self._feeding]
 
     def column_of(self, expr: Expr) -> int:
         """Of an output, or of a rival's."""
@@ -87,15 +87,15 @@ class ResultColumns(LinkColumns):
                 )
 
     def columns(
-        self, scored: Scored, formats: Formats, offset: Cell | None, summed: Sequence[Span]
+        self, scored: Scored, formats: Formats, offset: Cell | None, leaf_sums: Sequence[Expr]
     ) -> Iterator[ResultColumn]:
-        """All but the trees' values. `summed` are the cells that add up to each leaf sum."""
+        """All but the trees' values."""
         ensemble, scores, style = self._ensemble, scored.scores, formats.margin
         yield from self.shown_columns(scored, formats)
         yield from self.workings(scores.margins, formats.output)
-        for margin, (column, cells) in enumerate(zip(self.sums, summed, strict=True)):
+        for margin, (column, total) in enumerate(zip(self.sums, leaf_sums, strict=True)):
             yield ResultColumn(
-                column, results.leaf_sum_title(ensemble, margin), SUM(cells), scores.leaf_sums[:, margin], style
+                column, results.leaf_sum_title(ensemble, margin), total, scores.leaf_sums[:, margin], style
             )
         if self._offset and offset:
             yield ResultColumn(self._offset[0], "Offset", offset, scored.forest.offsets(scored.raw), style)

@@ -177,7 +177,7 @@ def _add_bars(sheet: Sheet, what_if: WhatIfPlaces, reasons: Reasons, style: Styl
     phrase = INDEX(own.phrases.ref, number)
     named = IF(LEN(phrase) > _LONGEST_LABEL, name, phrase)
     sheet.formulas(first, 1, [None, *[named] * own.ranked, *[None] * rest], labels)
-    base = INDEX(own.bases.ref, what_if.chosen_margin.ref)
+    base = what_if.of_chosen_margin(own.bases)
     others = SUM(own.values.ref) - SUM(Area("", first + 1, 3, own.ranked).ref)
     ranked = [INDEX(own.values.ref, number)] * own.ranked
     sheet.formulas(first, 3, [base, *ranked, *[others] * (rest - 1), None], changes, style)

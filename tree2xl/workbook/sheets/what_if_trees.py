@@ -40,7 +40,7 @@ def add_trees(sheet: Sheet, places: Places, start: StartingPoint, formats: Forma
     sheet.links += [(own.trees.cell(number + 1), tree.sheet) for number, tree in enumerate(places.trees)]
     sheet.formulas(first + 1, 2, [leaf.ref for leaf in own.leaves], forest.ids[nodes], styles.CENTRED)
 
-    base: Expr = INDEX(places.parameters.base.ref, own.chosen_margin.ref)
+    base = own.of_chosen_margin(places.parameters.base)
     if offset := own.inputs.offset:
         base += fixed(WHAT_IF_ROW, offset.column, WHAT_IF_WORKINGS)
     added = [base, *(_added_by_tree(places, number) for number in range(count))]
