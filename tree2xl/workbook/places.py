@@ -186,8 +186,7 @@ class Places:
         self.first_actual = self.inputs.end
         self.after_actuals = self.first_actual + (len(shape.targets) if shape.uses_target else 0)
         self.trees = layout.placed(
-            self,
-            [self._on_own_sheet(tree, tree_sheet(number)) for number, tree in enumerate(ensemble.trees)],
+            self, [self._on_own_sheet(tree, tree_sheet(number)) for number, tree in enumerate(ensemble.trees)]
         )
 
     def _on_own_sheet(self, tree: Tree, sheet: str) -> TreePlaces:

@@ -255,7 +255,7 @@ class Registry:
             yield Entry(own.sheet, WORKINGS, build, "" if number else description, title, first_record_column)
 
     def _before_trees(self) -> Iterator[Entry]:
-        """An engine finds the sheet that it reads most the sooner for its standing before the trees'."""
+        """The embedded engine searches the sheets in order for each reference, and most are to these."""
         places = self._places
         yield Entry(
             names.MODEL,
