@@ -64,8 +64,7 @@ def stale_values(
             stale = [
                 each
                 for each in sorted(cells)
-                if cells[each] != now[each]
-                and not is_same(cells[each], now[each], margin_size)
+                if not is_same(cells[each], now[each], margin_size)
                 and not _is_same_sentence(name, sheet[each].formula(row) or "", cells[each], now[each])
             ]
             if stale:

@@ -115,12 +115,9 @@ def write_sample(
                 if name in empty:
                     written.write(_EMPTY_SHEET)
                 elif name in cuts or name in counting:
-                    for block in _blocks_of_rows(part):
-                        xml = (
-                            b"</row>".join([_cut(row, cuts[name], kept) for row in block.split(b"</row>")])
-                            if name in cuts
-                            else block
-                        )
+                    for xml in _blocks_of_rows(part):
+                        if name in cuts:
+                            xml = b"</row>".join([_cut(row, cuts[name], kept) for row in xml.split(b"</row>")])
                         written.write(_OVER_ALL_ROWS.sub(b"", xml) if name in counting else xml)
                 else:
                     shutil.copyfileobj(part, written, 1 << 20)

@@ -6,7 +6,7 @@ from tree2xl.checking.report import Problem
 from tree2xl.expression.addresses import Area
 from tree2xl.expression.spelling import as_we_spell
 from tree2xl.progress import progress
-from tree2xl.workbook_format.seal import Block, SheetSeal, Token, constant_tokens, formula_token
+from tree2xl.workbook_format.seal import Block, SheetSeal, Token, constant_token, formula_token
 from tree2xl.xlsx.reading import SavedBook
 from tree2xl.xlsx.saved_sheet import SavedColumn, SavedSheet
 from tree2xl.xlsx.values import briefly
@@ -45,7 +45,7 @@ def _tokens(column: SavedColumn, block: Block, respell: bool) -> list[Token]:
 
     if block.is_filled:
         return [token(column.filled(block.row, block.rows[-1])[0] or "")]
-    tokens = constant_tokens(map(column.constants.get, block.rows))
+    tokens = list(map(constant_token, map(column.constants.get, block.rows)))
     for run in column.runs_within(block.row, block.rows[-1]):
         for row in range(max(run.first, block.row), min(run.last, block.rows[-1]) + 1):
             tokens[row - block.row] = token(run.in_row(row))

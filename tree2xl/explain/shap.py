@@ -67,7 +67,7 @@ class TreeShap:
         for splits in forest.levels:
             children = forest.children[splits]
             self.share[children] = np.maximum(ratio[children] * self.share[self.earlier[children]], _SMALLEST_SHARE)
-        self.means = forest.values / forest.ensemble.divisor[forest.first_margin[forest.tree], None]
+        self.means = forest.values_in_margin()
         """The cover-weighted mean of the leaves below each node, on the margin's scale."""
         for splits in forest.levels[::-1]:
             children = forest.children[splits]
@@ -152,11 +152,8 @@ class _Group:
         ]
         """Each one's splits, and their children."""
 
-        def factor_and_slope(of: Ints, follows: float) -> tuple[Floats, Floats]:
-            factor = shap.factors(follows, of)
-            return factor, (follows - shap.share[of, None]) / factor * shap.weights
-
-        (met, met_slope), (unmet, unmet_slope) = (factor_and_slope(nodes, follows) for follows in (1.0, 0.0))
+        met, unmet, share = shap.factors(1.0, nodes), shap.factors(0.0, nodes), shap.share[nodes, None]
+        met_slope, unmet_slope = (1 - share) / met * shap.weights, -share / unmet * shap.weights
         before, slope_before = met[self._earlier], met_slope[self._earlier]
         self._ratios = np.stack([met / before, unmet / before, unmet / unmet[self._earlier]], axis=2)
         """By node, point and state. In the last state, the slope is that of the earlier edge, so it earns nothing."""

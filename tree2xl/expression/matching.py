@@ -18,8 +18,6 @@ class Match:
 
 def is_same_value(found: object, wanted: object) -> bool:
     """Other programs save 15 or 16 digits, and LibreOffice may round the last of them either way."""
-    if type(found) is float and found == wanted:
-        return not isinstance(wanted, bool)
     if found is None:
         return wanted == ""
     if isinstance(wanted, str | bool) or isinstance(found, str | bool):

@@ -99,6 +99,10 @@ class Forest:
         depths = self.depth[self.splits]
         return np.split(self.splits[np.argsort(depths, kind="stable")], np.cumsum(np.bincount(depths))[:-1])
 
+    def values_in_margin(self) -> Floats:
+        """A new array of what each leaf adds to its margin, once averaged trees are divided by their number."""
+        return self.values / self.ensemble.divisor[self.first_margin[self.tree], None]
+
     @cached_property
     def margin_size(self) -> float:
         """About how large margins get, judged without records."""

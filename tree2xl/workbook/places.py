@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -67,6 +67,14 @@ class TreePlaces:
     @property
     def leaf_column(self) -> int:
         return self.first_column + self.width - 1
+
+    @property
+    def through_mirror(self) -> "TreePlaces":
+        """With the leaves and weight that the sheet which calculates reads."""
+        if self.leaf_mirror is None:
+            return self
+        weight = self.weight and self.leaf_mirror.cell(0, self.leaf_mirror.width - 1)
+        return replace(self, leaf_ids=self.leaf_mirror.column_at(0), weight=weight)
 
 
 class TreeColumns:

@@ -1,15 +1,7 @@
 """The seal of each sheet, taken as it is written."""
 
 from tree2xl.expression.rendering import Formula
-from tree2xl.workbook_format.seal import (
-    Block,
-    SheetSeal,
-    Token,
-    constant_token,
-    constant_tokens,
-    formula_token,
-    whole_seal,
-)
+from tree2xl.workbook_format.seal import Block, SheetSeal, Token, constant_token, formula_token, whole_seal
 from tree2xl.xlsx.grid import Run, Sheet, listed_values
 
 
@@ -44,5 +36,5 @@ def _tokens(run: Run) -> list[Token]:
     values = listed_values(run.values)
     values += [None] * (run.count - len(values))
     if not isinstance(run.formula, list):
-        return constant_tokens(values)
+        return list(map(constant_token, values))
     return [formula_token(each.text) if each else constant_token(value) for each, value in zip(run.formula, values)]

@@ -46,13 +46,6 @@ def formula_token(text: str) -> str:
     return f"={text}"
 
 
-def constant_tokens(values: Iterable[Any]) -> list[Token]:
-    return [
-        "" if value is None else value if type(value) is float and value - value == 0 else constant_token(value)
-        for value in values
-    ]
-
-
 def constant_token(value: Any) -> Token:
     if value is None:
         return ""

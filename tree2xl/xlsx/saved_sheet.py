@@ -59,8 +59,7 @@ class SavedColumn:
                 yield self.runs[place]
 
     def formula(self, row: int) -> str | None:
-        above = bisect_right(self.runs, row, key=_FIRST_ROW)
-        return self.runs[above - 1].in_row(row) if above and row <= self.runs[above - 1].last else None
+        return next((run.in_row(row) for run in self.runs_within(row, row)), None)
 
     def value(self, row: int) -> Value:
         return self.constants.get(row, self.results.get(row))
@@ -156,12 +155,9 @@ class SavedSheet:
                 continue
             row, column = int(digits), by_letters.get(name) or self._new_column(name)
             if not tag:
-                if not kind and len(saved) > 3:
-                    column.constants[row] = float(saved[3:])
-                elif kind == "inlineStr" and "&" not in inline and "_x" not in inline:
-                    column.constants[row] = inline
-                else:
-                    column.constants[row] = self._value(kind, saved, inline)
+                column.constants[row] = (
+                    float(saved[3:]) if len(saved) > 3 and not kind else self._value(kind, saved, inline)
+                )
                 continue
             run = column.runs[-1] if column.runs else None
             if (

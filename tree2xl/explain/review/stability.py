@@ -65,14 +65,15 @@ def stability(reviewed: Reviewed, inputs: Sequence[int]) -> Stability:
     )
 
     def shares(parts: _Parts) -> tuple[Listed, list[list[Paired]]]:
-        weights = np.array([float(sum_where(reviewed.weight, (groups.level, 1), *own)) for own in parts.levels])
+        by_group = [
+            [sum_where(reviewed.weight, (groups.level, level), *own) for own in parts.levels]
+            for level, _ in groups.numbered
+        ]
+        weights = np.array(list(map(float, by_group[0])))
         expected = ledger.listed(
             f"{parts.name}: share of the first group, as supplied", (weights / (weights.sum() or 1)).tolist()
         )
-        return expected, [
-            [sum_where(reviewed.weight, (groups.level, level), *own) / totals[level - 1] for own in parts.levels]
-            for level, _ in groups.numbered
-        ]
+        return expected, [[each / totals[place] for each in own] for place, own in enumerate(by_group)]
 
     def psi(name: str, expected: Listed, actual: list[Paired]) -> Paired:
         now = ledger.listed(f"{name}: share now", [or_else(each, 0) for each in actual])

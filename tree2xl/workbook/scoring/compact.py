@@ -61,10 +61,10 @@ class Compact(Layout):
             add_threshold_mirror(sheet, own.thresholds, places, number)
             if own.walk:
                 walks.add_walk_table(sheet, own.walk, tree, places.inputs)
-            read, reached = partial_sums.reading_mirror(own), scored.places(number)
-            for column, header, formula, values in walks.walk_columns(
-                tree, read, places.inputs, own.first_column, reached
-            ):
+            columns = walks.walk_columns(
+                tree, own.through_mirror, places.inputs, own.first_column, scored.places(number)
+            )
+            for column, header, formula, values in columns:
                 sheet.header(1, column, f"{own.sheet}: {header.lower()}")
                 sheet.fill(2, column, places.shape.rows, formula, values)
         if not places.has_values_on_score:

@@ -1,14 +1,13 @@
 """The trees' values added up on Workings, a hundred to a cell, so that Score needs no cell for each record and tree."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from tree2xl.expression.addresses import Area, across
 from tree2xl.expression.functions import COUNT, IF, NA, SUM
 from tree2xl.expression.nodes import Expr
 from tree2xl.ir import results
-from tree2xl.workbook.places import Places, TreePlaces
+from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Scored
 from tree2xl.workbook.scoring import walks
 from tree2xl.workbook.scoring.mirrors import add_mirror, stacked
@@ -50,19 +49,11 @@ def leaf_sums(places: Places) -> list[Expr]:
     return [IF(COUNT(span).eq(len(own)), SUM(span), NA()) for span, own in zip(spans, columns)]
 
 
-def reading_mirror(own: TreePlaces) -> TreePlaces:
-    """With the leaves that a formula on Workings reads."""
-    if own.leaf_mirror is None:
-        return own
-    weight = own.weight and own.leaf_mirror.cell(0, own.leaf_mirror.width - 1)
-    return replace(own, leaf_ids=own.leaf_mirror.column_at(0), weight=weight)
-
-
 def add_leaf_mirrors(sheet: Sheet, places: Places) -> None:
     ensemble = places.ensemble
     values = ["Leaf value (from the tree sheets)"] * ensemble.leaf_width
     for tree, own in zip(ensemble.trees, places.trees):
-        mirror = reading_mirror(own)
+        mirror = own.through_mirror
         if mirror.leaf_ids.row == 2:
             for right, header in enumerate(["Leaf id", *values, *["Tree weight"] * ensemble.has_weights]):
                 sheet.header(1, mirror.leaf_ids.column + right, header)
@@ -74,7 +65,7 @@ def add_leaf_mirrors(sheet: Sheet, places: Places) -> None:
 
 
 def add_partial_sums(sheet: Sheet, places: Places, scored: Scored) -> None:
-    mirrors = list(map(reading_mirror, places.trees))
+    mirrors = [own.through_mirror for own in places.trees]
     for column, (margin, terms) in _parts(places):
         found = (
             walks.value_formula(mirrors[tree], value, WORKINGS, mirrors[tree].first_column) for tree, value in terms

@@ -10,7 +10,7 @@ from collections import defaultdict
 import numpy as np
 
 from tree2xl.arrays import Flags, Floats, Ints
-from tree2xl.explain.runs import branch_runs
+from tree2xl.explain.runs import Runs, branch_runs
 from tree2xl.expression.addresses import Area, here
 from tree2xl.expression.functions import IF, SUM
 from tree2xl.expression.nodes import Cell, Expr, Literal, Symbol
@@ -62,7 +62,7 @@ class BranchGains:
         table = self._table
         leaf, reached = table.leaves(value), table.column(table.of_value("Value reached", value))
         gain = table.column(*(f"{table.of_value('Gain', value)}, if {side}" for side in SIDES))
-        values = table.leaf_values(value)
+        values = table.leaf_values[:, value].copy()
         for level in table.levels[::-1]:
             splits = table.splits[level.rows]
             values[splits] = values[table.forest.children[splits, 1 * table.goes_right[level.rows]]]
@@ -84,21 +84,13 @@ class BranchGains:
         The trees of `forest` are the first of the table's.
         """
         runs = branch_runs(forest, [index], values[:, None])
-        margins = forest.first_margin[forest.tree[runs.nodes]].tolist()
         found: list[list[list[tuple[Symbol, Expr]]]] = [[[] for _ in values] for _ in forest.ensemble.base]
-        symbol: Symbol
+        turns = _turns(runs, forest.first_margin[forest.tree[runs.nodes]], len(values))
         for value in range(len(self._gains)):
             cells = self._cells(runs.nodes, value)
-            for symbol, points in (("+", runs.starts), ("-", runs.stops)):
-                at: dict[tuple[int, int], list[int]] = defaultdict(list)
-                for run, key in enumerate(zip(margins, points.tolist())):
-                    at[key].append(run)
-                for (margin, point), own in at.items():
-                    if point < len(values):
-                        terms = [cells[run] for run in own]
-                        if len(terms) > _MOST_TERMS:
-                            terms = [self._in_parts(terms, self._saved[runs.nodes[own], value])]
-                        found[margin + value][point].append((symbol, SUM(*terms) if terms[1:] else terms[0]))
+            for (symbol, margin, point), own in turns.items():
+                total = self._total([cells[run] for run in own], self._saved[runs.nodes[own], value])
+                found[margin + value][point].append((symbol, total))
         return found
 
     def _cells(self, nodes: Ints, value: int) -> list[Expr]:
@@ -108,10 +100,23 @@ class BranchGains:
         rows = FIRST_ROW - 1 + self._table.place_of[above].astype(int)
         return [Cell(column, row, SPLIT_WORKINGS) for column, row in zip(columns.tolist(), rows.tolist())]
 
-    def _in_parts(self, terms: list[Expr], saved: Floats) -> Expr:
+    def _total(self, terms: list[Expr], saved: Floats) -> Expr:
+        if len(terms) <= _MOST_TERMS:
+            return SUM(*terms) if terms[1:] else terms[0]
         top, starts = self._free, range(0, len(terms), _MOST_TERMS)
         if top.row == 2:
             self._sheet.header(1, top.column, "Part of a long sum")
         parts = [SUM(*terms[start : start + _MOST_TERMS]) for start in starts]
         self._free = top.cell(len(parts))
         return SUM(self._sheet.formulas(top.row, top.column, parts, np.add.reduceat(saved, starts)).area.ref)
+
+
+def _turns(runs: Runs, margins: Ints, stretches: int) -> dict[tuple[Symbol, int, int], list[int]]:
+    """By sign, margin and stretch: the runs that start there, and then those that have just stopped."""
+    turns: dict[tuple[Symbol, int, int], list[int]] = defaultdict(list)
+    symbol: Symbol
+    for symbol, points in (("+", runs.starts), ("-", runs.stops)):
+        for run, (margin, point) in enumerate(zip(margins.tolist(), points.tolist())):
+            if point < stretches:
+                turns[symbol, margin, point].append(run)
+    return turns

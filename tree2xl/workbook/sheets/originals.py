@@ -10,7 +10,6 @@ from tree2xl.expression.addresses import LAST_ROW, Area
 from tree2xl.workbook.comparison import Comparison, label_title, number_titles
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scoring import walks
-from tree2xl.workbook.scoring.partial_sums import reading_mirror
 from tree2xl.workbook_format import fingerprints
 from tree2xl.workbook_format.manifest import CheckMap, FingerprintMap
 from tree2xl.workbook_format.names import MODEL, ORIGINALS
@@ -71,7 +70,7 @@ class Originals:
                 table = walks.walk_table(tree, places.inputs)
                 yield "Walks", [own.walk._replace(width=len(table))], table
             if own.weight:
-                weights = dict.fromkeys(filter(None, (own.weight, reading_mirror(own).weight)))
+                weights = dict.fromkeys(filter(None, (own.weight, own.through_mirror.weight)))
                 yield "Tree weights", list(weights), [[tree.weight]]
 
     @cached_property

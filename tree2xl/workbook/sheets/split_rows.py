@@ -41,6 +41,7 @@ class SplitRows:
         self.sheet = Sheet(SPLIT_WORKINGS, frozen=f"C{FIRST_ROW}", gridlines=True)
         self._free_row, self._free_column = self.sheet.heading(SPLIT_WORKINGS, _NOTE) - 1, 1
         self.of_margin = styles.number(forest.margin_size)
+        self.leaf_values = forest.values_in_margin()
         self._leaves: dict[int | None, int] = {}
         self.splits = np.concatenate(forest.levels)
         self.children = forest.children[self.splits]
@@ -105,11 +106,6 @@ class SplitRows:
             )
             yield own(row=thresholds.row + tree.listed_place(place))
 
-    def leaf_values(self, value: int) -> Floats:
-        """By node, on the margin's scale."""
-        forest = self.forest
-        return forest.values[:, value] / forest.ensemble.divisor[forest.first_margin[forest.tree]]
-
     def leaves(self, value: int, follows_choice: bool = False) -> int:
         """Columns of one of the leaves' values. If they follow the output that is chosen, they are saved with this."""
         places = self.places
@@ -124,7 +120,7 @@ class SplitRows:
         return f"{title} {value + 1}" if self.places.ensemble.leaf_width > 1 else title
 
     def _add_leaves(self, first: int, template: Callable[[int], Template], value: int) -> None:
-        forest, saved = self.forest, briefly_saved(self.leaf_values(value))
+        forest, saved = self.forest, briefly_saved(self.leaf_values[:, value])
         leaves_before = np.concatenate([tree.leaves_before for tree in forest.ensemble.trees])
         for column, nodes in enumerate(self.children.T, first):
             is_leaf = forest.is_leaf[nodes]
