@@ -110,6 +110,7 @@ def one_term_fewer(formula):
     [
         ("Workings", "Leaf id", lambda old: old + 1, False),
         ("Workings", "Leaf value (from the tree sheets)", lambda old: old.replace("Tree 0", "Tree 1"), False),
+        ("Workings", "Leaf value (from the tree sheets)", lambda old: old.removesuffix("2") + "0", False),
         ("Workings", "Tree weight", lambda old: 0.123, False),
         ("Workings", "Sum of Tree 0 to Tree 1", lambda old: old.replace("SUM(", "MAX("), True),
         ("Workings", "Sum of Tree 0 to Tree 1", lambda old: old.replace(",2,0)", ",1,0)"), True),

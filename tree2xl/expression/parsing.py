@@ -21,7 +21,7 @@ from tree2xl.expression.nodes import (
     WholeColumns,
 )
 
-_CORNER = r"\$?([A-Z]{1,3})(\$?)(\d+)"
+_CORNER = r"\$?([A-Z]{1,3})(\$?)([1-9]\d*)"
 _REFERENCE = re.compile(
     rf"(?:'((?:[^'\[\]:]|'')+)'!|([\w.]+)!)?(?:{_CORNER}(?::{_CORNER})?|\$?([A-Z]{{1,3}}):\$?([A-Z]{{1,3}}))"
 )
