@@ -11,8 +11,7 @@ from tree2xl.xlsx import styles
 from tree2xl.xlsx.grid import Sheet
 
 PURPOSE = (
-    "Live workings, a row for each row of Data. Each input is cleaned once, and labels become codes (see Model). "
-    "The word 'blank' is above every number. "
+    "Live workings, a row for each row of Data. Labels become codes (see Model), and 'blank' is above every number. "
     "#VALUE! means text in a number; #N/A, a value that the model refuses."
 )
 

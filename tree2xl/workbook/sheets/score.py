@@ -12,7 +12,7 @@ from tree2xl.xlsx.grid import Sheet, width_for
 
 PURPOSE = (
     "Live, a row for each row of Data. Read from right to left: {}, the margin, "
-    "then the prediction. The margin is that sum with its starting value, before it becomes a prediction."
+    "then the prediction. The margin is that sum with its starting value."
 )
 
 
