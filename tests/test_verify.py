@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
-from resaving import rewrite
+from resaving import Unzipped, rewrite
 from sklearn.tree import DecisionTreeRegressor
 from support import Case, cell_under, edit, run, sample_data
 
@@ -251,6 +251,17 @@ def test_past_the_budget_all_are_compared_and_a_sample_recalculated(layout, monk
         book, "xl/worksheets/sheet4.xml", lambda xml: re.sub(r'(<c r="B400".*?<v>)[^<]*', r"\g<1>0.123", xml, count=1)
     )
     assert [problem.cell for problem in tree2xl.verify(book, model).problems] == ["B400"]
+
+
+@pytest.mark.parametrize(("sheet", "cell"), [("Check", "E2"), ("Split workings", "H10"), ("Test records", "C2")])
+def test_a_sample_still_holds_saved_values_to_the_engine(sheet, cell, monkeypatch, book):
+    monkeypatch.setattr(sample, "TESTS_RECALCULATED", 1)
+    X, y = sample_data(50)
+    model = xgb.XGBRegressor(n_estimators=2).fit(X, y)
+    assert tree2xl.convert(model, book, X=X, y=y).records_recalculated < 50
+    planted = re.compile(rf'(<c r="{cell}".*?<v>)[^<]*')
+    rewrite(book, Unzipped(book).sheets[sheet], lambda xml: planted.sub(r"\g<1>77", xml, count=1))
+    assert [(problem.sheet, problem.cell) for problem in tree2xl.verify(book, model).problems] == [(sheet, cell)]
 
 
 def test_a_value_in_the_last_gap_is_reported(book):
