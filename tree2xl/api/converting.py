@@ -168,12 +168,8 @@ def _in_words(loaded: Loaded, dictionary: Dictionary) -> Loaded:
 
 def _choices(explainer: Explainer, pdp: Any, pairs: Any, plane: Any, plane_tree: int) -> Choices:
     def features(names: Any, option: str) -> tuple[int, ...]:
-        return tuple(
-            map(
-                explainer.index_of,
-                arguments.as_names(arguments.items(option, names), [each.header for each in explainer.ensemble.inputs]),
-            )
-        )
+        headers = [each.header for each in explainer.ensemble.inputs]
+        return tuple(map(explainer.index_of, arguments.as_names(arguments.items(option, names), headers)))
 
     def pair(names: Any, option: str) -> tuple[int, int]:
         found = features(names, option)

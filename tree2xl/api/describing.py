@@ -19,6 +19,7 @@ from tree2xl.records.dictionary import Dictionary
 from tree2xl.workbook.sheets.summary import Story
 from tree2xl.xlsx.charts import shortened
 
+_NUMBER = re.compile(r"-?[\d.]+(e-?\d+)?")
 _TRAINING = (
     "learning_rate eta max_depth depth num_leaves max_leaves max_leaf_nodes min_child_weight min_data_in_leaf "
     "min_samples_leaf subsample bagging_fraction colsample_bytree feature_fraction max_features lambda alpha gamma "
@@ -87,10 +88,9 @@ def _training(model: Model) -> str:
     """Only the usual ones, since others can hold paths or whole objects."""
 
     def text(value: Any) -> str:
-        is_number = (
-            isinstance(value, Real) and not isinstance(value, bool) or re.fullmatch(r"-?[\d.]+(e-?\d+)?", str(value))
-        )
-        return f"{float(value):.6g}" if is_number else value if isinstance(value, str) and value.isidentifier() else ""
+        if (isinstance(value, Real) and not isinstance(value, bool)) or _NUMBER.fullmatch(str(value)):
+            return f"{float(value):.6g}"
+        return value if isinstance(value, str) and value.isidentifier() else ""
 
     texts = {name: text(model.training.get(name)) for name in _TRAINING.split()}
     return (
@@ -108,21 +108,15 @@ def _predicted(ensemble: Ensemble, targets: list[str]) -> str:
         first, second = map(plain, classes.labels)
         return f"It predicts the probability that {what or 'the class'} is {second}, and not {first}{given}"
     if classes:
-        return (
-            f"It predicts whether {what or 'the class'} is "
-            f"{shortened(' or '.join(map(plain, classes.labels)), 80)}{given}"
-        )
+        labels = shortened(" or ".join(map(plain, classes.labels)), 80)
+        return f"It predicts whether {what or 'the class'} is {labels}{given}"
     if quantiles := ensemble.loss.names:
-        return (
-            f"It predicts the quantile{'s' * (len(quantiles) > 1)} {', '.join(quantiles)} of "
-            f"{what or 'a number'}{given}"
-        )
+        noun = "quantiles" if len(quantiles) > 1 else "quantile"
+        return f"It predicts the {noun} {', '.join(quantiles)} of {what or 'a number'}{given}"
     if not ensemble.predicts_target:
         return f"It gives a score on a scale of its own{given}"
-    return (
-        "It predicts "
-        f"{what or ('a number' if ensemble.output_count == 1 else f'{ensemble.output_count} numbers')}{given}"
-    )
+    numbers = "a number" if ensemble.output_count == 1 else f"{ensemble.output_count} numbers"
+    return f"It predicts {what or numbers}{given}"
 
 
 def story_of(

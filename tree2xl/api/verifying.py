@@ -35,6 +35,11 @@ from tree2xl.records.expected import Answers, read_expected
 from tree2xl.workbook_format.names import DATA, SETTINGS
 from tree2xl.xlsx.reading import SavedBook, open_book
 
+_ONLY_FOR_CONVERT = [
+    *("target", "keep", "split", "new_labels", "weight", "slices"),
+    *("cutoff", "points", "sheet", "decimal", "empty_rows"),
+]
+
 
 @collector_paused()
 def verify(
@@ -53,20 +58,8 @@ def verify(
     `seal` is the one that `convert` printed. Options that are not given are taken from the workbook, and the report
     says which.
     """
-    unused = [
-        "target",
-        "keep",
-        "split",
-        "new_labels",
-        "weight",
-        "slices",
-        "cutoff",
-        "points",
-        "sheet",
-        "decimal",
-        "empty_rows",
-    ]
-    given, record_options = split_options(options, unused + (["encoding"] if expected is None else []), "verify")
+    unused = [*_ONLY_FOR_CONVERT, "encoding"] if expected is None else _ONLY_FOR_CONVERT
+    given, record_options = split_options(options, unused, "verify")
     engine = arguments.one_of("engine", engine, list(ENGINES), "embedded")
     thorough = arguments.switch("thorough", thorough, default=False)
     if not arguments.is_path(path):
@@ -116,10 +109,8 @@ def verify(
             report.unchecked = ""
         elif found.native and len(places):
             answers = found.answers(raw)
-        trial, is_in_place = (
-            Trial(found, Explainer(forest, raw), places, data.shown_numbers[places], answers),
-            report.ok,
-        )
+        trial = Trial(found, Explainer(forest, raw), places, data.shown_numbers[places], answers)
+        is_in_place = report.ok
         compare_with_oracle(trial, report)
         # Once the audit has found cells out of place, what stands at the usual addresses means little.
         if is_in_place:

@@ -37,8 +37,9 @@ def harmful_settings(book: SavedBook, sheets: Iterable[str]) -> Iterator[Problem
                 "Turn it off in Excel's advanced options.",
                 name,
             )
-        for row, column in book[name].spills if name != DATA else ():
-            yield Problem.at(Area(name, row, column), "has an array formula, which fills other cells.")
+        if name != DATA:
+            for row, column in book[name].spills:
+                yield Problem.at(Area(name, row, column), "has an array formula, which fills other cells.")
 
 
 @cache
@@ -101,7 +102,8 @@ def _is_among(cell: Area, areas: list[Area]) -> bool:
 
 def masked_inputs(book: SavedBook) -> Iterator[str]:
     """A date is a fair way to show a number on Data, so these are for the reader to judge."""
-    for cell, code in islice(_masked(book, DATA), 1):
+    if first := next(_masked(book, DATA), None):
+        cell, code = first
         yield f"{DATA}!{cell.local} has the number format {code}, which does not show the value that is scored."
 
 

@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from tree2xl.arrays import Flags, Floats, Ints
-from tree2xl.checking.witness import as_numbers, class_place, label_in, raw_of
+from tree2xl.checking.witness import as_numbers, class_place, raw_of
 from tree2xl.expression.operators import REFUSED
 from tree2xl.ir import Ensemble, Input
+from tree2xl.ir.text import as_joined
 from tree2xl.workbook_format.manifest import Manifest, NewLabelsMap
 from tree2xl.workbook_format.names import ALLOWED, DATA
 from tree2xl.xlsx.reading import EVERY_ROW, SavedBook
@@ -65,7 +66,7 @@ class DataSheet:
             if source.choices:
                 return cell not in known and not takes_new
             if not isinstance(cell, str):
-                return source.needs_text or label_in(cell) not in known
+                return source.needs_text or as_joined(cell) not in known
             is_damaged = " ".join(filter(None, cell.split(" "))) in source.labels
             return cell not in known and (is_damaged or not takes_new)
 

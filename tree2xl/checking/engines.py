@@ -120,14 +120,8 @@ def convert_with_libreoffice(source: Path, target: Path, profile: Path) -> None:
         (profile / "user").mkdir(parents=True)
         (profile / "user" / "registrymodifications.xcu").write_text(_ALWAYS_RECALCULATE)
     target.unlink(missing_ok=True)
-    command = [
-        program,
-        f"-env:UserInstallation={profile.resolve().as_uri()}",
-        "--headless",
-        "--convert-to",
-        target.suffix[1:],
-    ]
-    command += ["--outdir", str(target.parent.resolve()), str(source.resolve())]
+    command = [program, f"-env:UserInstallation={profile.resolve().as_uri()}", "--headless"]
+    command += ["--convert-to", target.suffix[1:], "--outdir", str(target.parent.resolve()), str(source.resolve())]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True) as process:
         try:
@@ -136,8 +130,9 @@ def convert_with_libreoffice(source: Path, target: Path, profile: Path) -> None:
             raise InputError("LibreOffice did not finish in half an hour. Use --engine embedded.") from None
         finally:
             # soffice is a launcher, whose child would outlive it.
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+            if process.poll() is None and hasattr(os, "killpg"):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
     # It exits 0 even when it cannot load the file.
     if not target.exists():
         raise InputError("LibreOffice could not load the workbook.")

@@ -97,7 +97,9 @@ def _check(book: SavedBook) -> dict[str, Any] | None:
         len(native) > 1 or headers[5] == "Native class" or _is_text_or_class(book)
     )
     numbers = native[1:] if has_label else native
-    compared = "classes" if not numbers else "margins" if headers[numbers[0]].startswith("Native margin") else "outputs"
+    compared = "classes"
+    if numbers:
+        compared = "margins" if headers[numbers[0]].startswith("Native margin") else "outputs"
     return {
         "compared": compared,
         "tolerance": 4,

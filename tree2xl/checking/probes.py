@@ -150,7 +150,8 @@ class Prober:
             self._random.permutation(len(self._ordinary))[: max(1, _ODD_RECORDS // len(inputs))][:20]
         ]
         for index in sorted(self.forest.ensemble.used_inputs):
-            for value in (math.nan, UNKNOWN) if inputs[index].labels else (math.nan, 0.0, -1.0):
+            odd = (math.nan, UNKNOWN) if inputs[index].labels else (math.nan, 0.0, -1.0)
+            for value in odd:
                 probes += list(np.where(np.arange(len(inputs)) == index, value, bases))
         return self.sound(probes)
 

@@ -199,13 +199,14 @@ def _check_made_up(
 def _check_odd_values(trial: Trial, report: Report) -> None:
     """No probe at a split aims at the inputs of a calculated feature, and those are where traced code may differ."""
     forest = trial.explainer.forest
-    if trial.model.native and not all(feature.follows_its_input for feature in forest.features):
-        raw = _prober(trial).odd_values()
-        scores = forest.score(raw)
-        for found in (
-            differences(forest, scores, own_answers(forest, scores), trial.model.answers(raw))[:1] if len(raw) else ()
-        ):
-            report.problems.append(_made_up_problem(trial, found, raw[found.record], report.oracle))
+    if not trial.model.native or all(feature.follows_its_input for feature in forest.features):
+        return
+    raw = _prober(trial).odd_values()
+    if not len(raw):
+        return
+    scores = forest.score(raw)
+    if found := differences(forest, scores, own_answers(forest, scores), trial.model.answers(raw)):
+        report.problems.append(_made_up_problem(trial, found[0], raw[found[0].record], report.oracle))
 
 
 def _made_up_problem(trial: Trial, difference: Difference, raw: Floats, oracle: str | None) -> Problem:

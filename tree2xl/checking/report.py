@@ -11,6 +11,7 @@ from tree2xl.expression.addresses import Area
 
 _SHOWN_PROBLEMS = 12
 _SHOWN_RECORDS = 100
+_COLOURS, _UNCHECKED_COLOUR = {"verified": "#1e7b45", "MISMATCH": "#c0392b"}, "#b26a00"
 
 
 @dataclass(frozen=True)
@@ -170,7 +171,7 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        colour = "#1e7b45" if self.verified else "#b26a00" if self.ok else "#c0392b"
+        colour = _COLOURS.get(self.status, _UNCHECKED_COLOUR)
         cell = 'style="text-align:left;vertical-align:top"'
         rows = "".join(
             f"<tr><th {cell}>{title}</th><td {cell}>{html.escape(text)}</td></tr>" for title, text in self._lines()

@@ -13,6 +13,7 @@ from tree2xl.workbook_format.manifest import FORMAT_VERSION, VERSION_KEY, Manife
 from tree2xl.workbook_format.names import DATA, SETTINGS
 from tree2xl.workbook_format.seal import SHEET_KEY, WHOLE_KEY, SheetSeal, whole_seal
 from tree2xl.xlsx.reading import SavedBook
+from tree2xl.xlsx.values import Value
 
 
 @dataclass
@@ -63,11 +64,14 @@ def _rows(book: SavedBook) -> list[tuple[int, str, str]]:
     by_row: dict[int, dict[int, str]] = {}
     for number in sorted(columns):
         for row, value in columns[number].constants.items():
-            text = (
-                str(value).lower() if isinstance(value, bool) else plain(value) if isinstance(value, float) else value
-            )
-            by_row.setdefault(row, {})[number] = str(text or "")
+            by_row.setdefault(row, {})[number] = _as_written(value)
     return [(row, cells.pop(1, ""), _joined(cells)) for row, cells in sorted(by_row.items()) if row > 1]
+
+
+def _as_written(value: Value) -> str:
+    if isinstance(value, bool):
+        return json.dumps(value)
+    return plain(value) if isinstance(value, float) else str(value or "")
 
 
 def _joined(cells: dict[int, str]) -> str:

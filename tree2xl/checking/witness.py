@@ -14,8 +14,9 @@ from tree2xl.checking.proof.scoring import LeafSum, Meaning
 from tree2xl.checking.proof.workbook import Proof
 from tree2xl.expression.addresses import Area
 from tree2xl.expression.operators import REFUSED, UNKNOWN
-from tree2xl.ir import Classes, Ensemble, Label, margin_variables, plain
+from tree2xl.ir import Classes, Ensemble, Label, margin_variables
 from tree2xl.ir.results import class_label
+from tree2xl.ir.text import as_joined
 from tree2xl.limits import MAGNITUDE
 from tree2xl.records.build import Records
 from tree2xl.records.expected import Answers
@@ -31,11 +32,6 @@ def as_numbers(grid: Grid) -> Floats:
     )
 
 
-def label_in(cell: Label) -> str:
-    """As a formula joins it to text."""
-    return str(cell).upper() if isinstance(cell, bool) else plain(cell)
-
-
 def raw_of(ensemble: Ensemble, rows: Sequence[Sequence[Value]]) -> Floats:
     """Cells of Data as raw inputs. What the formulas would turn into an error becomes REFUSED."""
     raw = np.full((len(rows), len(ensemble.inputs)), np.nan)
@@ -46,7 +42,7 @@ def raw_of(ensemble: Ensemble, rows: Sequence[Sequence[Value]]) -> Floats:
             if cell is None or cell == "":
                 continue
             if codes and isinstance(cell, str | int | float):
-                raw[row, index] = codes.get(label_in(cell), 0 if source.takes_any_label else UNKNOWN)
+                raw[row, index] = codes.get(as_joined(cell), 0 if source.takes_any_label else UNKNOWN)
             else:
                 raw[row, index] = cell if isinstance(cell, int | float) and abs(cell) <= MAGNITUDE else REFUSED
     return raw
@@ -69,10 +65,8 @@ def class_place(classes: Classes, cells: Sequence[Value]) -> Ints:
     """Each cell's place among the labels, or -1."""
     places = {class_key(label): place for place, label in enumerate(classes.labels)}
     places |= {label: place for place, label in enumerate(classes.labels) if isinstance(label, str)}
-    keys = (
-        cell if isinstance(cell, str) else class_key(cell) if isinstance(cell, int | float) else "" for cell in cells
-    )
-    return np.array([places.get(key, -1) for key in keys], dtype=int)
+    keys = (class_key(cell) if isinstance(cell, int | float) else cell for cell in cells)
+    return np.array([places.get(key, -1) if isinstance(key, str) else -1 for key in keys], dtype=int)
 
 
 class Witness:

@@ -133,10 +133,8 @@ class Conditions:
 
     def _unscaled(self, index: int, bounds: list[Bound]) -> Iterator[tuple[Bound, Edge]]:
         """Bounds on a rescaled feature in raw units, each read as the shortest number within rounding of it."""
-        cuts, rounding = (
-            np.array([bound.last_left for bound in bounds]),
-            2 * SINGLE_EPSILON if self._to_float32 else 1e-14,
-        )
+        cuts = np.array([bound.last_left for bound in bounds])
+        rounding = 2 * SINGLE_EPSILON if self._to_float32 else 1e-14
         for bound, (cut, readable) in zip(bounds, raw_cuts_of(self._features[index].steps, cuts, rounding)):
             exact = cut if abs(bound.last_left) < BEYOND_ANY_INPUT else bound.last_left
             yield bound, Edge(exact, readable, readable <= cut)

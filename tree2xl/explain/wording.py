@@ -38,7 +38,7 @@ def _band_words(condition: Condition, name: str, bands: Bands) -> str:
 def _range_words(condition: Condition, domain: Domain) -> str:
     words = _interval_words(domain.source.name, condition.low, condition.high)
     besides = ""
-    for place in domain.categories if len(domain.specials) > 1 else ():
+    for place in domain.categories:
         special, is_allowed = domain.specials[place], condition.specials >> place & 1
         if is_allowed and not condition.low.last_low < special.low <= special.high <= condition.high.last_low:
             besides += f" or {special.name}"

@@ -56,6 +56,11 @@ class Area(NamedTuple):
             return first
         return Span(first, fixed(self.row + self.height - 1, self.column + self.width - 1, self.sheet))
 
+    @property
+    def as_range(self) -> Cell | Span:
+        """At least two rows high, as Gnumeric cannot take the INDEX of a single cell."""
+        return self._replace(height=max(2, self.height)).ref
+
     def cell(self, down: int = 0, right: int = 0) -> "Area":
         return Area(self.sheet, self.row + down, self.column + right)
 

@@ -13,3 +13,8 @@ def plain(value: Label) -> str:
     if isinstance(value, str | bool):
         return str(value)
     return repr(float(value) + 0.0).removesuffix(".0")
+
+
+def as_joined(value: Label) -> str:
+    """As a formula joins it to text."""
+    return str(value).upper() if isinstance(value, bool) else plain(value)

@@ -88,7 +88,8 @@ class TreeColumns:
         classes = len(ensemble.classes.labels) if ensemble.classes and uses_target else 0
         self.counted_classes = classes if classes <= COUNTED_CLASSES else 0
         self.has_means = uses_target and not ensemble.classes
-        beside_count = self.counted_classes + 1 if self.counted_classes else 1 if self.has_means else 0
+        # The classes' counts and the mark of a weak leaf, or else the mean target.
+        beside_count = self.counted_classes + 1 if self.counted_classes or self.has_means else 0
         self.rule = self.count + 1 + beside_count
         self.leaf_cover = self.rule + 1
         self.splits = self.leaf_cover + 2
@@ -298,5 +299,4 @@ class WhatIfPlaces(Abreast):
         """A row for each input: its name, typical value, whether it has a warning or is varied, and any grid."""
 
     def of_chosen_margin(self, by_margin: Area) -> Expr:
-        # Gnumeric cannot take the INDEX of a single cell.
         return INDEX(by_margin.ref, self.chosen_margin.ref) if by_margin.height > 1 else by_margin.ref

@@ -66,11 +66,9 @@ def _row_work(ensemble: Ensemble) -> RowWork:
         nested = sum(isinstance(node, Split) and level < depth for node, level in zip(tree.nodes, tree.depths))
         tests += min(nested, len(tree.listed_splits))
         steps += tree.depth - depth + 1 if tree.depth > depth else 0
-    prepared = sum(2 + source.can_have_new_label for source in ensemble.inputs) + len(
-        nodes_of(
-            *(ensemble.features[index].expression for index in ensemble.used_features if ensemble.features[index].steps)
-        )
-    )
+    used = (ensemble.features[index] for index in ensemble.used_features)
+    operators = nodes_of(*(feature.expression for feature in used if feature.steps))
+    prepared = sum(3 if source.can_have_new_label else 2 for source in ensemble.inputs) + len(operators)
     return RowWork(prepared, len(ensemble.trees), tests, steps, len(ensemble.trees) * ensemble.leaf_width)
 
 
@@ -88,20 +86,14 @@ def size_of(ensemble: Ensemble, layout: Layout, explain: bool) -> Size:
     if explain:
         fixed_bytes += 1_500_000 + min(200 * nodes, 30 * LIVE_SHAP_CELLS + GRID_POINTS * 4 * work.tests)
         fixed_bytes += 10 * min(1_000 * inputs * ensemble.margin_count, 400_000)  # The table of SHAP values.
+    # What-if's workings hold a row's inputs, walks and values abreast, in any layout.
+    abreast = inputs + work.prepared + work.trees + work.steps + work.values
     return Size(
         Cost(fixed_bytes, row.file_bytes + 9 * others + (_REVIEW_BYTES if explain else 0)),
         Cost((11 + 2 * ensemble.leaf_width) * nodes, row.cells + others),
         Cost(900 * nodes, row.xml_bytes + 50 * others),
         Cost(0, row.largest_sheet_bytes),
-        # What-if's workings hold a row's inputs, walks and values abreast, in any layout.
-        inputs
-        + work.prepared
-        + work.trees
-        + work.steps
-        + work.values
-        + 6 * ensemble.margin_count
-        + 20
-        + min(200, work.trees),
+        abreast + 6 * ensemble.margin_count + 20 + min(200, work.trees),
     )
 
 
@@ -130,9 +122,8 @@ def choose_layout(ensemble: Ensemble, asked: str, records: int, spare: int, expl
             )
         raise InputError(
             f"With {counted(records, 'record')}, the {name} layout would take about "
-            f"{size.file_bytes.of(rows) / 1e6:,.0f} MB "
-            f"and {size.cells.of(rows):,.0f} cells, which is too large to open. {remedy}"
-            + (" The compact layout holds more." if asked == "sheets" else "")
+            f"{size.file_bytes.of(rows) / 1e6:,.0f} MB and {size.cells.of(rows):,.0f} cells, "
+            f"which is too large to open. {remedy}" + (" The compact layout holds more." if asked == "sheets" else "")
         )
     first = next(iter(sizes))
     megabytes = sizes[first].file_bytes.of(rows) / 1e6

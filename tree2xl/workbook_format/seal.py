@@ -86,10 +86,8 @@ class SheetSeal:
         digest = hashlib.sha256(is_number.tobytes() + keys.astype("<i8").tobytes() + b"\0".join(texts))
         sizes = np.array(list(map(len, cells)))
         starts = np.cumsum(sizes) - sizes
-        hashes, places = (
-            np.where(is_number, keys + 1, keys) % _PRIME,
-            np.arange(1, len(tokens) + 1) - np.repeat(starts, sizes),
-        )
+        hashes = np.where(is_number, keys + 1, keys) % _PRIME
+        places = np.arange(1, len(tokens) + 1) - np.repeat(starts, sizes)
         sums = np.column_stack([np.add.reduceat(each, starts) % _PRIME for each in (hashes, hashes * places % _PRIME)])
         return cls(sheet, digest.hexdigest()[:32], blocks, sums, on_edges)
 

@@ -16,6 +16,7 @@ from tree2xl.xlsx.styles import BLUE
 
 _INK, _GRID = "404040", "E3E6EC"
 _AXIS_IDS = (1001, 1002)
+_ON_ONE_LINE, _LEVEL = ' wrap="none"', ' rot="0" vert="horz"'
 _LETTERS_IN_A_LINE = 32
 _MOST_LABELS_ACROSS = 20
 
@@ -103,11 +104,10 @@ def _line(colour: str | None, points: float = 0.75) -> str:
     return f'<a:ln w="{round(points * 12700)}" cap="flat">{_fill(colour if points else None)}</a:ln>'
 
 
-def _font(size: int, bold: bool = False, one_line: bool = False, is_level: bool = False, ink: str = _INK) -> str:
-    wrap = ' wrap="none"' if one_line else ' rot="0" vert="horz"' if is_level else ""
+def _font(size: int, bold: bool = False, flow: str = "", ink: str = _INK) -> str:
     properties = f'<a:defRPr sz="{size * 100}" b="{bold:d}">{_fill(ink)}</a:defRPr>'
     return (
-        f'<c:txPr><a:bodyPr{wrap}/><a:lstStyle/><a:p><a:pPr>{properties}</a:pPr><a:endParaRPr lang="en-US"/>'
+        f'<c:txPr><a:bodyPr{flow}/><a:lstStyle/><a:p><a:pPr>{properties}</a:pPr><a:endParaRPr lang="en-US"/>'
         f"</a:p></c:txPr>"
     )
 
@@ -161,9 +161,7 @@ def _series(chart: Chart, number: int, series: Series, references: dict[tuple[st
         shown = {"LegendKey": 0, "Val": 0, "CatName": 0, "SerName": 1, "Percent": 0, "BubbleSize": 0}
         flags = "".join(f'<c:show{what} val="{flag}"/>' for what, flag in shown.items())
         backing = f"<c:spPr>{_fill('FFFFFF' if series.label == 'ctr' else None)}</c:spPr>"
-        font = _font(
-            10 if series.label == "ctr" else 9, bold=series.label == "ctr", one_line=True, ink=series.label_ink
-        )
+        font = _font(10 if series.label == "ctr" else 9, series.label == "ctr", _ON_ONE_LINE, series.label_ink)
         parts.append(f'<c:dLbls>{backing}{font}<c:dLblPos val="{series.label}"/>{flags}</c:dLbls>')
     if series.errors:
         spread = reference("plus", series.errors) + reference("minus", series.errors)
@@ -187,9 +185,10 @@ def _axis(chart: Chart, axis: Axis, is_x: bool) -> str:
         f'<c:{tag} val="{value!r}"/>' for tag, value in (("max", axis.high), ("min", axis.low)) if value is not None
     )
     grid = f"<c:majorGridlines><c:spPr>{_line(_GRID)}</c:spPr></c:majorGridlines>" if not is_x and axis.labels else ""
-    # Bars read from the top down, which would put their scale on top unless it crosses at the far end.
-    crosses = "max" if chart.kind == "bar" and not is_x else "min" if chart.kind in ("scatter", "line") else "autoZero"
-    labels = "none" if not axis.labels else "nextTo" if crosses == "max" else "low"
+    crosses, labels = "min" if chart.kind in ("scatter", "line") else "autoZero", "low"
+    if chart.kind == "bar" and not is_x:
+        # Bars read from the top down, which would put their scale on top unless it crosses at the far end.
+        crosses, labels = "max", "nextTo"
     title = axis.title and _title(axis.title, 10, upright=on_side)
     tag = "catAx" if is_category else "valAx"
     tail = f'<c:crossBetween val="{"midCat" if chart.kind == "scatter" else "between"}"/>'
@@ -206,7 +205,8 @@ def _axis(chart: Chart, axis: Axis, is_x: bool) -> str:
         f'<c:delete val="0"/><c:axPos val="{"l" if on_side else "b"}"/>{grid}{title}'
         f'<c:numFmt formatCode="{axis.number_format}" sourceLinked="0"/>'
         f'<c:majorTickMark val="{"out" if axis.labels and not is_category else "none"}"/><c:minorTickMark val="none"/>'
-        f'<c:tickLblPos val="{labels}"/><c:spPr>{_line("A6ACB8")}</c:spPr>{_font(9, is_level=shows_all and on_side)}'
+        f'<c:tickLblPos val="{labels if axis.labels else "none"}"/><c:spPr>{_line("A6ACB8")}</c:spPr>'
+        f"{_font(9, flow=_LEVEL if shows_all and on_side else '')}"
         f'<c:crossAx val="{other}"/><c:crosses val="{crosses}"/>{tail}</c:{tag}>'
     )
 
@@ -234,7 +234,7 @@ def chart_xml(chart: Chart) -> str:
         plot = (
             f'<c:barChart><c:barDir val="{chart.kind[:3]}"/>'
             f'<c:grouping val="{"stacked" if chart.stacked else "clustered"}"/>'
-            f'{series}<c:gapWidth val="45"/><c:overlap val="{100 * chart.stacked}"/>{axes}</c:barChart>'
+            f'{series}<c:gapWidth val="45"/><c:overlap val="{100 if chart.stacked else 0}"/>{axes}</c:barChart>'
         )
     legend = ""
     if chart.legend:

@@ -252,6 +252,11 @@ def magnitude(values: Any) -> float:
     return float(values[np.isfinite(values)].max(initial=0))
 
 
+def as_saved(values: Any) -> list[Any]:
+    """A formula that gives no number gives an empty text."""
+    return ["" if math.isnan(each) else each for each in np.asarray(values).tolist()]
+
+
 def briefly_saved(values: Floats, among: float = 0) -> Floats:
     """To 11 digits, for numbers that no result is scored from. The other six would take a third of their bytes.
 

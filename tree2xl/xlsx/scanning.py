@@ -44,7 +44,9 @@ def unescaped(text: str) -> str:
 
 def _character(entity: re.Match[str]) -> str:
     hexadecimal, decimal = entity.groups()
-    return chr(int(hexadecimal, 16)) if hexadecimal else chr(int(decimal)) if decimal else "&"
+    if hexadecimal:
+        return chr(int(hexadecimal, 16))
+    return chr(int(decimal)) if decimal else "&"
 
 
 class Scan:

@@ -29,5 +29,7 @@ def unescape_text(text: str) -> str:
 
 def briefly(value: object) -> str:
     """For a message."""
-    text = "nothing" if value is None else repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if value is None:
+        return "nothing"
+    text = repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
     return text if len(text) <= 70 else text[:67] + "..."

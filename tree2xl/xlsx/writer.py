@@ -43,6 +43,7 @@ from tree2xl.xlsx.printing import page_starts
 from tree2xl.xlsx.styles import Style
 
 _COMPRESSION = 5
+_SIDES = ("left", "right", "top", "bottom")
 _EMPTY_ROWS = re.compile(rb"<sheetData\s*/>|<sheetData></sheetData>")
 
 
@@ -148,9 +149,6 @@ class _StreamingWriter(ExcelWriter):
         return number
 
 
-_SIDES = ("left", "right", "top", "bottom")
-
-
 def _as_tip(text: str) -> str:
     """Excel takes 255 UTF-16 units, and XML no control characters."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
@@ -158,10 +156,8 @@ def _as_tip(text: str) -> str:
 
 
 def _set_up_pages(worksheet: Any, sheet: Sheet) -> None:
-    worksheet.page_setup.orientation, worksheet.page_setup.fitToHeight = (
-        "portrait" if sheet.is_portrait else "landscape",
-        0,
-    )
+    worksheet.page_setup.orientation = "portrait" if sheet.is_portrait else "landscape"
+    worksheet.page_setup.fitToHeight = 0
     worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
     worksheet.page_margins = PageMargins(0.4, 0.4, 0.7, 0.6, 0.3, 0.3)
     worksheet.oddFooter.left.text, worksheet.oddFooter.right.text = "&F: &A", "Page &P of &N"

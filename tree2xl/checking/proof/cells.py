@@ -174,11 +174,11 @@ class Rows:
         if column not in self._formulas:
             saved = self.cells.book[column.sheet][column.number]
             usual, odd_rows = saved.filled(self.first, self.last)
-            for row in odd_rows if usual is not None else ():
+            self._formulas[column] = self.cells.parsed(self.top(column), usual)
+            for row in odd_rows:
                 cell, text = Area(column.sheet, row, column.number), saved.formula(row)
                 other = f"has another formula than the rest of its column: ={briefly(text)}"
                 self.cells.fault(cell, self.cells.in_place_of_formula(cell) if text is None else other)
-            self._formulas[column] = self.cells.parsed(self.top(column), usual)
             self.cells.proved += self.last - self.first + 1
         return self._formulas[column]
 

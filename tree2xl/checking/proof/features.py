@@ -68,10 +68,8 @@ class Features:
             with cells.going_on():
                 guarded.add(self.held_in(column).expression)
         needed = [part for feature in self._ensemble.every_feature for part in refusing_parts(feature.expression)]
-        if len(cells.problems) == before and not guarded >= {
-            *needed,
-            *map(Variable, range(len(self._ensemble.inputs))),
-        }:
+        needed += map(Variable, range(len(self._ensemble.inputs)))
+        if len(cells.problems) == before and not guarded.issuperset(needed):
             raise self._rows.unexpected(self.record, "an error for every value that the model refuses")
 
     def held_in(self, column: Column) -> Held:

@@ -115,19 +115,12 @@ class Walk:
         value = rows.matched(_LOOKED_UP, parts[0].value, column, wanted)
         threshold = rows.matched(_AT, parts[0].threshold, column, wanted)
         areas = [rows.area(each, column, wanted) for each in (value["columns"], threshold["table"], yes, no)]
-        if not value["at"] == threshold["at"] == at or {area[3:] for area in (*areas, *kinds)} != {
-            (areas[0].height, 1)
-        }:
+        are_alike = all((area.height, area.width) == (areas[0].height, 1) for area in (*areas, *kinds))
+        if not (are_alike and value["at"] == threshold["at"] == at):
             raise rows.unexpected(column, wanted)
-        return _Tables(
-            tuple(rows.columns(value["inputs"], column, wanted)),
-            areas[0],
-            areas[1],
-            areas[2],
-            areas[3],
-            next(iter(kinds), None),
-            tuple((number, part.kind) for (number, _), part in zip(tests, parts)),
-        )
+        inputs, (columns, thresholds, if_yes, if_no) = tuple(rows.columns(value["inputs"], column, wanted)), areas
+        by_number = tuple((number, part.kind) for (number, _), part in zip(tests, parts))
+        return _Tables(inputs, columns, thresholds, if_yes, if_no, next(iter(kinds), None), by_number)
 
     def _follow_levels(self, expr: Expr) -> None:
         """The leaf's id is a sum with a term for each level."""
@@ -164,7 +157,8 @@ class Walk:
         if not isinstance(state, float) or state % 1:
             raise Refuted(source, astray)
         if isinstance(node, Leaf):
-            if state >= 0 if self._in_steps else state != node.id:
+            is_its_state = state < 0 if self._in_steps else state == node.id
+            if not is_its_state:
                 raise Refuted(source, astray)
             self._ends.append((node, state))
             return
@@ -229,10 +223,8 @@ class Walk:
         rows, column = self._rows, Column(self.end.sheet, self.end.number + 1)
         guarded = rows.matched(UNLESS_SPARE, rows.formula(column), column, self._wanted)
         found = rows.matched(_BY_STATE, guarded["body"], column, self._wanted)
-        if [rows.column(each, column, self._wanted) for each in (guarded["record"], found["at"])] != [
-            self.head,
-            self.end,
-        ]:
+        read = [rows.column(each, column, self._wanted) for each in (guarded["record"], found["at"])]
+        if read != [self.head, self.end]:
             raise rows.unexpected(column, self._wanted)
         for leaf, cell in self._cells_of_leaves(rows.area(found["leaves"], column, self._wanted), column):
             self._cells.expect(cell, leaf.id)

@@ -44,17 +44,8 @@ def prove(book: SavedBook, ensemble: Ensemble, manifest: Manifest) -> Proof:
     if absent := [name for name in (*_NEEDED, *trees) if name not in book.parts]:
         return Proof([Problem.missing_sheet(name) for name in absent])
     places = manifest.what_if
-    areas = (
-        places.record,
-        places.id,
-        places.varied,
-        places.output,
-        places.results,
-        places.features,
-        places.curve,
-        places.trees,
-    )
-    if any(area and area.sheet != names.WHAT_IF for area in areas) or manifest.status.sheet != names.SUMMARY:
+    areas = [area for area in vars(places).values() if isinstance(area, Area)]
+    if any(area.sheet != names.WHAT_IF for area in areas) or manifest.status.sheet != names.SUMMARY:
         astray = Problem("The manifest puts What-if's cells or the status on another sheet.", names.SETTINGS)
         return Proof([astray])
     cells = Cells(book, {*_NEEDED, *trees, names.INPUTS, names.WORKINGS}, manifest.settings)
@@ -124,7 +115,10 @@ def _prove_score(scoring: Scoring, ensemble: Ensemble, manifest: Manifest) -> No
         if title in headers:
             with cells.going_on():
                 column = Column(SCORE, headers[title])
-                scoring.prove_no_prediction(column) if meaning is None else scoring.prove(column, meaning)
+                if meaning is None:
+                    scoring.prove_no_prediction(column)
+                else:
+                    scoring.prove(column, meaning)
     found = {meaning: column for column, meaning in scoring.meanings.items() if column.sheet == SCORE}
     free = (
         Column(SCORE, column) for header, column in reversed(headers.items()) if column > 1 and header not in titled
@@ -171,6 +165,8 @@ def _refute_typed_results(cells: Cells, on_score: dict[int, Meaning], last: int,
     """Below the last row that is scored, whatever stands beside a record would pass for its result."""
     data = cells.book[DATA]
     records = {row for column in range(1, inputs + 1) for row in data[column].constants if row > last}
-    for number in on_score if records else ():
+    if not records:
+        return
+    for number in on_score:
         for row in sorted(records.intersection(cells.book[SCORE][number].rows_below(last)))[:3]:
             cells.fault(Area(SCORE, row, number), "stands beside a record, but is not the model's formula.")

@@ -120,4 +120,4 @@ def declared(ensemble: Ensemble, index: int) -> str:
         for feature, constraint in zip(ensemble.features, ensemble.constraints)
         if feature.inputs == [index] and feature.keeps_order
     }
-    return RISES if own == {1} else FALLS if own == {-1} else ""
+    return {1: RISES, -1: FALLS}.get(own.pop(), "") if len(own) == 1 else ""

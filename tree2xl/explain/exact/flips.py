@@ -82,12 +82,10 @@ class Curve:
     """One record's results on each stretch of one input."""
 
     stretches: Stretches
-    margins: Floats
     outputs: Floats
     """Of the output that is shown."""
     decisions: Floats
     """Class places from 1; or zeros, if the model has no classes."""
-    search: list[float]
     nearest: Floats
     distances: Floats
 
@@ -124,4 +122,4 @@ def curve_of(
         is_hit = reaches(*map(paired.known, (outputs, ensemble.outputs_from(now)[output], goal)))
     own = Search(*map(paired.known, search))
     nearest = own.nearest(*map(paired.known, stretches.places))
-    return Curve(stretches, margins, outputs, decisions, search, nearest.value, own.distance(nearest, is_hit).value)
+    return Curve(stretches, outputs, decisions, nearest.value, own.distance(nearest, is_hit).value)

@@ -70,6 +70,7 @@ class Prover:
     def __init__(self, forest: Forest, conditions: Conditions) -> None:
         self._forest, self._conditions = forest, conditions
         self._paths = cache(self._paths_of)
+        self._tried = 0
 
     def _paths_of(self, tree: int) -> list[dict[int, Condition]]:
         return [path for _, path in self._conditions.of_nodes(self._forest.ensemble.trees[tree])]

@@ -149,7 +149,8 @@ class _Scale(NamedTuple):
 
     def typed_ends(self, low: Edge, high: Edge) -> tuple[float, float]:
         """The first is above the last if nothing that one would type lies between these edges."""
-        for digits in (0,) if self.is_whole else _DIGITS:
+        tried = (0,) if self.is_whole else _DIGITS
+        for digits in tried:
             first = -ENDLESS if low is LOWEST else self._numbers_around(low, digits)[1]
             last = ENDLESS if high is HIGHEST else self._numbers_around(high, digits)[0]
             leaves_range = low.last_low < self.high < first or last < self.low <= high.last_low

@@ -11,6 +11,7 @@ from tree2xl.arrays import Floats, Ints
 from tree2xl.errors import InputError, listed, quoted
 from tree2xl.expression.evaluation import shortest_between
 from tree2xl.ir import Ensemble, Label, plain
+from tree2xl.ir.text import as_joined
 from tree2xl.records.build import Records
 from tree2xl.records.targets import class_key
 
@@ -61,8 +62,10 @@ def _groups_in(marks: Sequence[str | None], column: str) -> tuple[list[str], boo
     groups = list(dict.fromkeys(filter(None, marks)))
     named = [group for pattern in _TRAINING for group in groups if pattern.match(group)]
     if len(groups) == 2 and set(map(class_key, groups)) == {"0", "1"}:
-        of_training = "1" if _TRAINING[0].search(column) else "0" if _HELD_OUT.search(column) else ""
-        named = [group for group in groups if class_key(group) == of_training]
+        if _TRAINING[0].search(column):
+            named = [group for group in groups if class_key(group) == "1"]
+        elif _HELD_OUT.search(column):
+            named = [group for group in groups if class_key(group) == "0"]
     others = [group for group in groups if not _HELD_OUT.match(group)]
     first = (named or others or groups)[:1]
     return list(dict.fromkeys([*first, *groups])), bool(named) or len(others) == 1 or len(groups) < 2
@@ -77,6 +80,11 @@ def cohort_of(ensemble: Ensemble, records: Records, targets: Floats | None, orde
             f"--split marks at most {MOST_GROUPS} groups, such as train and test, but it has {listed(groups)}."
         )
     numbers = {name: number for number, name in enumerate(groups, 1)}
+    assumption = (
+        f"The model was trained on the group {quoted(groups[0])}, which comes first. If not, call the right one train."
+        if not is_clear
+        else ""
+    )
     return Cohort(
         targets,
         [target.name for target in records.targets],
@@ -84,12 +92,7 @@ def cohort_of(ensemble: Ensemble, records: Records, targets: Floats | None, orde
         groups,
         np.array([numbers.get(mark or "", len(groups) + 1) for mark in marks], dtype=float) if groups else None,
         [_slicing(name, records.values_of(name, ensemble.inputs)) for name in records.slices],
-        ""
-        if is_clear
-        else (
-            f"The model was trained on the group {quoted(groups[0])}, which comes first. If not, call the right "
-            "one train."
-        ),
+        assumption,
     )
 
 
@@ -108,7 +111,7 @@ def _slicing(name: str, cells: Sequence[Label | None]) -> Slicing:
     if not any(isinstance(cell, str | bool) for cell in present) and len(set(present)) > _NUMBERS_AS_LABELS:
         values = np.array(cells, dtype=float)
         return Slicing(name, [], quantile_edges(values, None, 5), values)
-    texts = [cell if cell is None else str(cell).upper() if isinstance(cell, bool) else plain(cell) for cell in cells]
+    texts = [None if cell is None else as_joined(cell) for cell in cells]
     labels = sorted(set(filter(None, texts)), key=lambda text: (len(text), text) if text.isdecimal() else (99, text))
     limits.at_most(len(labels), MOST_SLICES, f"Labels of the slice {quoted(name)}", "Put its rare labels together.")
     places = {label: place for place, label in enumerate(labels)}

@@ -52,7 +52,8 @@ class Headline(NamedTuple):
 def headline(review: Review) -> Headline:
     table, groups = review.measures[0], review.reviewed.group_titles
     titles = [title for title in table.rows if title == "AUC" or "deviance" in title or title.startswith("Pinball")]
-    title = titles[len(titles) // 2] if titles else "R²" if "R²" in table.rows else "Accuracy"
+    titles = titles or ["R²" if "R²" in table.rows else "Accuracy"]
+    title = titles[len(titles) // 2]
     cohort, place = review.reviewed.cohort, 0
     if (held := cohort.held_out()) is not None and cohort.group_numbers is not None:
         place = int(cohort.group_numbers[held].min()) - 1
@@ -62,13 +63,9 @@ def headline(review: Review) -> Headline:
 
 
 def _number(value: float) -> str:
-    return (
-        f"{value:,.0f}"
-        if abs(value) >= 100
-        else f"{value:.2f}"
-        if abs(value) >= 0.1 or abs(value) < 1e-12
-        else f"{value:.2g}"
-    )
+    if abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.2g}" if 1e-12 <= abs(value) < 0.1 else f"{value:.2f}"
 
 
 def _of_measures(review: Review) -> Iterator[Finding]:
@@ -148,16 +145,15 @@ def _of_totals(review: Review, group: str) -> Iterator[Finding]:
     elif group != headline(review).group:
         return
     elif off := [str(band) for band in range(1, BANDS + 1) if gap(bands == BANDS * (level - 1) + band, _OFF_IN_A_BAND)]:
-        yield Finding(
-            "Watch",
-            f"Actual is more than 10% from expected{where} in band{'s' * (len(off) > 1)} {', '.join(off)} of the ten.",
-            "measures",
-        )
+        which = f"{'bands' if len(off) > 1 else 'band'} {', '.join(off)}"
+        yield Finding("Watch", f"Actual is more than 10% from expected{where} in {which} of the ten.", "measures")
 
 
 def _of_slices(review: Review) -> Iterator[Finding]:
     main = headline(review)
-    for tabled in review.slices if not main.is_loss else ():
+    if main.is_loss:
+        return
+    for tabled in review.slices:
         table = tabled.frame().query(f"Records >= {_FEWEST_RECORDS}").dropna(subset=main.title)
         if len(table) > 1:
             worst = table[main.title].idxmin()
@@ -192,10 +188,8 @@ def _of_stability(review: Review) -> Iterator[Finding]:
 def _of_comparison(review: Review) -> Iterator[Finding]:
     assert review.ensemble.rivalry
     main, (own, *rivals) = headline(review), review.ensemble.rivalry.names
-    scores, ending = (
-        review.comparison[0].frame().loc[main.title],
-        f", on {main.group}" if review.reviewed.cohort.groups else "",
-    )
+    scores = review.comparison[0].frame().loc[main.title]
+    ending = f", on {main.group}" if review.reviewed.cohort.groups else ""
     for name in rivals:
         theirs, ours = scores[name + ending], scores[own + ending]
         is_better = theirs < ours if main.is_loss else theirs > ours
@@ -247,5 +241,4 @@ def headline_in_words(review: Review) -> str:
 
 def drivers_in_words(names: Sequence[str]) -> str:
     """The strongest come first."""
-    *others, last = names[:_DRIVERS] or [""]
-    return last and f"It relies most on {', then on '.join([*others, last])}."
+    return f"It relies most on {', then on '.join(names[:_DRIVERS])}." if names else ""

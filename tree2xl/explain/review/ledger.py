@@ -55,7 +55,7 @@ class Working(Paired):
 
     def __init__(self, area: Area, values: Any) -> None:
         super().__init__(here(area.column, area.sheet), values)
-        self.whole = area.ref
+        self.whole = area.as_range
 
     def smallest(self, rank: Paired) -> Paired:
         present, place = np.sort(self.value[~np.isnan(self.value)]), float(rank)
@@ -139,14 +139,12 @@ class Ledger:
         own = as_paired(values) if where is None else if_number(where, values)
         own = Paired(own.formula, np.broadcast_to(own.value, self.records))
         self.columns.append((title, own))
-        return Working(
-            Area(self.at.sheet, 2, FIRST_RECORD_COLUMN + len(self.columns) - 1, max(2, self.at.rows)), own.value
-        )
+        return Working(Area(self.at.sheet, 2, FIRST_RECORD_COLUMN + len(self.columns) - 1, self.at.rows), own.value)
 
     def elsewhere(self, values: Paired) -> Working:
         """A column that another sheet has. Without a workbook it stands nowhere, and any cell will do."""
         cell = values.formula if isinstance(values.formula, Cell) else here(1)
-        return Working(Area(cell.sheet, 2, cell.column, max(2, self.at.rows)), values.value)
+        return Working(Area(cell.sheet, 2, cell.column, self.at.rows), values.value)
 
     def listed(self, title: str, values: Sequence[Paired | float]) -> Listed:
         """Numbers that are not paired are constants. INDEX needs two cells, so one is repeated."""

@@ -131,11 +131,8 @@ class Review:
             names = rivalry.names[0], name
             if first:
                 assessments[name] = Assessment(reviewed, [output], decided(output, own_cutoff), name=name)
-                found += (
-                    [comparison.double_lift(first, assessments[name], names, self.held_out)]
-                    if self.predicts_a_mean
-                    else []
-                )
+                if self.predicts_a_mean:
+                    found.append(comparison.double_lift(first, assessments[name], names, self.held_out))
             if both := [each for each in (decided(own), decided(output, own_cutoff)) if each]:
                 found.append(comparison.swap_set(reviewed, both, names, first, self.held_out))
             found.append(comparison.furthest_apart(reviewed, [reviewed.output(own), reviewed.output(output)], names))

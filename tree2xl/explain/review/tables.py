@@ -134,10 +134,8 @@ def cutoff_costs(assessment: Assessment, parts: Partition) -> Costs:
 
     of_first = ledger.figure(f"Weight of {first}", assessment.weight_of(parts, 1, actual=0))
     every = ledger.figure("Weight of all", assessment.weight_of(parts, 1))
-    alarms, misses = (
-        ledger.listed("False alarms", [of_first - each for each in below(0)]),
-        ledger.listed("Misses", below(1)),
-    )
+    alarms = ledger.listed("False alarms", [of_first - each for each in below(0)])
+    misses = ledger.listed("Misses", below(1))
     cutoffs = ledger.listed("Cut-off", [each / _STEPS for each in steps])
     costs = ledger.listed(
         "Its cost", [paired.rounded(of_alarm * alarms[at] + of_miss * misses[at], 6) for at in range(len(steps))]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from tree2xl.expression.addresses import Area, across
 from tree2xl.expression.functions import COUNT, IF, NA, SUM
 from tree2xl.expression.nodes import Expr
-from tree2xl.ir import results
+from tree2xl.ir import Ensemble, results
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Scored
 from tree2xl.workbook.scoring import walks
@@ -23,11 +23,15 @@ class _Part(NamedTuple):
     """Each tree, and the place in its leaves' vector."""
 
 
+def _mirror_headers(ensemble: Ensemble) -> list[str]:
+    headers = ["Leaf id", *["Leaf value (from the tree sheets)"] * ensemble.leaf_width]
+    return [*headers, "Tree weight"] if ensemble.has_weights else headers
+
+
 def leaf_mirrors(places: Places, first: Area) -> list[Area]:
     """By tree: its leaves' ids, their values, and then any weight."""
-    ensemble = places.ensemble
-    width = 1 + ensemble.leaf_width + ensemble.has_weights
-    return stacked([len(tree.leaves) for tree in ensemble.trees], first._replace(width=width))
+    heights = [len(tree.leaves) for tree in places.ensemble.trees]
+    return stacked(heights, first._replace(width=len(_mirror_headers(places.ensemble))))
 
 
 def _parts(places: Places) -> Iterator[tuple[int, _Part]]:
@@ -51,11 +55,10 @@ def leaf_sums(places: Places) -> list[Expr]:
 
 def add_leaf_mirrors(sheet: Sheet, places: Places) -> None:
     ensemble = places.ensemble
-    values = ["Leaf value (from the tree sheets)"] * ensemble.leaf_width
     for tree, own in zip(ensemble.trees, places.trees):
         mirror = own.through_mirror
         if mirror.leaf_ids.row == 2:
-            for right, header in enumerate(["Leaf id", *values, *["Tree weight"] * ensemble.has_weights]):
+            for right, header in enumerate(_mirror_headers(ensemble)):
                 sheet.header(1, mirror.leaf_ids.column + right, header)
         sheet.down(mirror.leaf_ids.row, mirror.leaf_ids.column, [leaf.id for leaf in tree.leaves])
         for right, saved in enumerate(zip(*(leaf.values for leaf in tree.leaves)), 1):

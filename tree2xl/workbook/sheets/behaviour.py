@@ -50,7 +50,8 @@ def _row(explainer: Explainer, index: int, output: int) -> list[str]:
     if rise and fall:
         examples = f"Rises for {_whose(rise)} {_where(rise)}.\nFalls for {_whose(fall)} {_where(fall)}."
     elif verdict == UNDECIDED:
-        examples = f"No record was found to {'fall' if rise else 'rise' if fall else 'move'}, but another might."
+        unseen = "fall" if rise else "rise"
+        examples = f"No record was found to {unseen if rise or fall else 'move'}, but another might."
     jump = "None, among these records."
     if cliff:
         size = short_text(float(f"{abs(cliff.size):.3g}"))

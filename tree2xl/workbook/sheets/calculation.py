@@ -1,14 +1,12 @@
 """Inputs, or in the compact layout Workings: the prepared inputs, and whatever else the layout calculates there."""
 
-import math
-
 from tree2xl.expression.addresses import here
 from tree2xl.expression.functions import COUNTA, IF, IFERROR, ISNUMBER, ISREF, MATCH, ROW
 from tree2xl.expression.nodes import Expr, Infix
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Scored
 from tree2xl.xlsx import styles
-from tree2xl.xlsx.grid import Sheet
+from tree2xl.xlsx.grid import Sheet, as_saved
 
 PURPOSE = (
     "Live workings, a row for each row of Data. Labels become codes (see Model), and 'blank' is above every number. "
@@ -26,25 +24,17 @@ def build(places: Places, scored: Scored, cells_filled: list[int]) -> Sheet:
         ISREF(places.on_data(1)), COUNTA(Infix(":", places.on_data(1), places.on_data(places.number_column))), 0
     )
     sheet.header(1, filled.column, "Cells filled on Data")
-    sheet.fill(
-        2,
-        filled.column,
-        rows,
-        counted,
-        [*cells_filled, *[0] * (rows - len(cells_filled))],
-        styles.CENTRED,
-    )
+    sheet.fill(2, filled.column, rows, counted, [*cells_filled, *[0] * (rows - len(cells_filled))], styles.CENTRED)
     # A record without a number goes by its place, unless an inserted row could then share another's number.
     number = IF(ISNUMBER(own_number), own_number, place + IF(place > places.highest_number.ref, 0, rows))
     sheet.header(1, first, "In use")
     sheet.fill(2, first, rows, IF(filled.eq(0), "", number), scored.numbers, styles.CENTRED)
     places.inputs.write(sheet, rows, lambda index: places.on_data(index + 1), scored.raw)
     if scored.targets is not None:
-        for right, (name, targets) in enumerate(zip(places.shape.targets, scored.targets.T.tolist())):
-            values = ["" if math.isnan(value) else value for value in targets]
+        for right, (name, targets) in enumerate(zip(places.shape.targets, scored.targets.T)):
             sheet.header(1, places.first_actual + right, f"{name}: class code" if places.ensemble.classes else name)
             formula = _actual(places, places.on_data(places.first_target + right))
-            sheet.fill(2, places.first_actual + right, rows, formula, values)
+            sheet.fill(2, places.first_actual + right, rows, formula, as_saved(targets))
     places.layout.add_to_calculation(sheet, places, scored)
     return sheet
 

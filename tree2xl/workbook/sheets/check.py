@@ -114,8 +114,8 @@ def _add_comparison(
     def if_supplied(formula: Expr) -> Expr:
         return IF(number.eq(""), "", formula)
 
-    def of_record(area: Area) -> Expr:
-        return if_supplied(INDEX(area.ref, number))
+    def of_record(column: Expr) -> Expr:
+        return if_supplied(INDEX(column, number))
 
     difference = if_supplied(gap(native, live) if titles else IF(is_same_label, 0, 1))
     agrees: Expr = columns.add("Difference", difference, comparison.gaps[0], styles.SCIENTIFIC) <= columns.add(
@@ -131,7 +131,7 @@ def _add_comparison(
                 f"{whose} {label_title(ensemble)}", formula, Lookup(classes.labels, codes), styles.CENTRED
             )
             columns.sheet.widen(cell.column, width_for(classes.labels, 13))
-        agrees = AND(agrees, OR(is_same_label, INDEX(originals.is_tied.ref, number).eq(1)))
+        agrees = AND(agrees, OR(is_same_label, INDEX(originals.is_tied, number).eq(1)))
     is_margin = stored.compared == "margins"
     style = formats.margin if is_margin else formats.output
     for title, column, values in zip(titles, stored.numbers, comparison.native.T):
@@ -147,7 +147,7 @@ def _add_comparison(
     total = columns.add(
         "Sum for its fingerprint", if_supplied(_total(places, stored.supplied.weights)), scored.fingerprint_sums
     )
-    is_unchanged = fingerprints.match_formula(total, INDEX(originals.by_record(stored.supplied.column).ref, number))
+    is_unchanged = fingerprints.match_formula(total, INDEX(originals.by_record(stored.supplied.column), number))
     return IF(number.eq(""), NEW, IF(is_unchanged, IF(agrees, OK, FAILED), CHANGED))
 
 

@@ -30,12 +30,12 @@ from tree2xl.workbook.places import FIRST_CURVE_ROW, WHAT_IF_ROW, Places
 from tree2xl.workbook.scored import Formats
 from tree2xl.workbook.scoring.links import LinkColumns
 from tree2xl.workbook.sheets.curve_splits import BranchGains
-from tree2xl.workbook.sheets.paired_table import PairedColumn, PairedTable, as_saved
+from tree2xl.workbook.sheets.paired_table import PairedColumn, PairedTable
 from tree2xl.workbook.sheets.split_rows import SplitRows
 from tree2xl.workbook.sheets.what_if_workings import GRID_SIZE, TYPICAL
 from tree2xl.workbook.starting_point import StartingPoint
 from tree2xl.workbook_format.names import CURVE_WORKINGS, WHAT_IF_WORKINGS
-from tree2xl.xlsx.grid import Sheet
+from tree2xl.xlsx.grid import Sheet, as_saved
 
 PURPOSE = (
     "Live workings of What-if's curve: the charts' points; a row for each feature; and one for each stretch of its "
@@ -76,7 +76,8 @@ class CurveWorkings:
         for index, each in enumerate(self.stretches):
             on_grid = IF(own.chosen_input.ref.eq(index + 1), own.by_input.cell(index, GRID_SIZE).ref, 0)
             formulas.append(None if each.is_exact else on_grid)
-            sizes.append(len(each) if each.is_exact else len(start.grids[index]) * (index == start.varied))
+            points = len(start.grids[index]) if index == start.varied and not each.is_exact else 0
+            sizes.append(len(each) if each.is_exact else points)
         self.size = table.each("Its stretches", formulas, sizes)
         lows, highs = zip(*(drawn_range(each, values) for each, values in zip(self.stretches, raw.T)))
         self.drawn = table.constants("Drawn from", lows), table.constants("Drawn to", highs)

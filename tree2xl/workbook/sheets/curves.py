@@ -1,6 +1,7 @@
 """PDP, ICE and PDP 2D: how the prediction moves with one feature or two."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any, Literal
 
@@ -51,11 +52,9 @@ def map_pairs(snapshots: Snapshots) -> list[tuple[int, int]]:
 
 
 def _outputs_note(snapshots: Snapshots) -> list[str]:
-    return (
-        [f"Charts and maps show the first {CHARTED_OUTPUTS} outputs."]
-        if snapshots.explainer.ensemble.output_count > CHARTED_OUTPUTS
-        else []
-    )
+    if snapshots.explainer.ensemble.output_count <= CHARTED_OUTPUTS:
+        return []
+    return [f"Charts and maps show the first {CHARTED_OUTPUTS} outputs."]
 
 
 def _grid_style(values: pd.Index) -> Style:
@@ -116,7 +115,7 @@ def _curve_chart(
     if low >= 0:  # The bars may stand below zero, where there is nothing to read off.
         y_axis = replace(y_axis, number_format=f"{y_axis.number_format};;{y_axis.number_format}")
     series = [
-        Series(output, grid, mean.part(0, size), colour, line=2, marker=5 * (size <= _MOST_COUNTS))
+        Series(output, grid, mean.part(0, size), colour, line=2, marker=5 if size <= _MOST_COUNTS else 0)
         for (output, mean), colour in zip(means.items(), styles.SERIES)
     ]
     missing = ""
@@ -173,11 +172,8 @@ def build_ice(snapshots: Snapshots) -> Sheet:
         ICE,
         "Individual conditional expectation (ICE): one feature's effect on single records",
         snapshots.note(scale),
-        (
-            "Each grey line is one record, drawn by seed, as this feature alone changes; red is their "
-            "average, the PDP. "
-            f"{CORRELATION_WARNING}"
-        ),
+        "Each grey line is one record, drawn by seed, as this feature alone changes; red is their average, the PDP. "
+        + CORRELATION_WARNING,
         "Centred, every line starts from zero, so lines that fan out show that the feature's effect depends on others.",
         *_outputs_note(snapshots),
     )
@@ -187,17 +183,10 @@ def build_ice(snapshots: Snapshots) -> Sheet:
             curves = explainer.ice(index, curves=ICE_CURVES, output=output)
             mean = dependence.iloc[:size, output].to_numpy()
             title = shortened(name) + (f", {output_name}" if len(explainer.output_names) > 1 else "")
+            chart = partial(_ice_chart, gallery, snapshots, index)
             gallery.show(
-                _ice_chart(gallery, snapshots, index, title, sentence_case(scale), curves, mean),
-                _ice_chart(
-                    gallery,
-                    snapshots,
-                    index,
-                    f"{title}, centred",
-                    f"Change in {scale}",
-                    curves - curves.iloc[0],
-                    mean - mean[0],
-                ),
+                chart(title, sentence_case(scale), curves, mean),
+                chart(f"{title}, centred", f"Change in {scale}", curves - curves.iloc[0], mean - mean[0]),
             )
     return gallery.sheet
 
@@ -240,13 +229,8 @@ def build_maps(snapshots: Snapshots) -> Sheet:
         maps = list(zip(explainer.output_names, explainer.partial_dependence_maps(*pair, _MAP_RESOLUTION)))
         for output, table in maps[explainer.ensemble.main_output : CHARTED_OUTPUTS]:
             down, across = table.index, table.columns
-            sheet.put(
-                row,
-                1,
-                f"{down.name} (down) by {across.name} (across)"
-                + (f": {output}" if snapshots.explainer.ensemble.output_count > 1 else ""),
-                styles.SECTION,
-            )
+            which = f": {output}" if explainer.ensemble.output_count > 1 else ""
+            sheet.put(row, 1, f"{down.name} (down) by {across.name} (across){which}", styles.SECTION)
             sheet.widen(1, width_for(list(down), 12, 60))
             sheet.down(row + 2, 1, list(down), _grid_style(down).but(bold=True, fill=styles.PALE, align="right"))
             header = styles.HEADER.but(number_format=_grid_style(across).number_format)

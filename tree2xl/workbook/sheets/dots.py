@@ -72,9 +72,8 @@ def _position(sheet: Sheet, free: Area, snapshots: Snapshots, records: Ints, ind
     sheet.header(free.row - 1, free.column + 1, "Codes in the key")
     key = sheet.down(free.row, free.column + 1, known).area
     places = {code: place for place, code in enumerate(known, 1)}
-    return MATCH(value, key.ref, 0) + here(free.column), np.array(
-        [places.get(each, np.nan) for each in values.tolist()]
-    ) + scatter
+    saved = np.array([places.get(each, np.nan) for each in values.tolist()]) + scatter
+    return MATCH(value, key.ref, 0) + here(free.column), saved
 
 
 def _groups(snapshots: Snapshots, records: Ints) -> dict[str, tuple[Expr, Flags]]:

@@ -50,10 +50,11 @@ def fitted_axis(title: str, low: float, high: float) -> Axis:
     power = 10.0 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
-    start, end = (float(f"{number * step:.15g}") for number in (first - (first == last), last + (first == last)))
+    if first == last:
+        first, last = first - 1, last + 1
+    start, end = (float(f"{number * step:.15g}") for number in (first, last))
     # Fixed decimals keep a tick that should be zero from reading 1E-16.
     decimals = max(0, -math.floor(math.log10(step) + 1e-9))
-    number_format = (
-        ("#,##0" if high >= 10_000 else "0") + ("." if decimals else "") + "0" * decimals if decimals < 7 else "0.0E+00"
-    )
+    whole = "#,##0" if high >= 10_000 else "0"
+    number_format = f"{whole}.{'0' * decimals}".rstrip(".") if decimals < 7 else "0.0E+00"
     return Axis(title, start, end, number_format=number_format, step=float(f"{step:.12g}"))

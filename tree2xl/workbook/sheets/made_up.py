@@ -25,10 +25,8 @@ def status_area(tests: Comparison) -> Area:
 
 def build(places: Places, tests: Comparison, formats: Formats) -> Sheet:
     ensemble, scored, count = places.ensemble, tests.scored, len(tests.live)
-    sheet, whose = (
-        Sheet(TEST_RECORDS, PURPOSE, frozen="C2", gridlines=True),
-        "Native" if tests.by_library else "tree2xl's",
-    )
+    sheet = Sheet(TEST_RECORDS, PURPOSE, frozen="C2", gridlines=True)
+    whose = "Native" if tests.by_library else "tree2xl's"
     titles, label = number_titles(ensemble, tests.compared), _TOLERANCE + 1
     first_number = label + 1 if places.score.label else label
     stored = range(first_number, first_number + len(titles))

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tree2xl.expression.addresses import LAST_ROW, Area
+from tree2xl.expression.nodes import Expr
 from tree2xl.workbook.comparison import Comparison, label_title, number_titles
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scoring import walks
@@ -46,12 +47,11 @@ class Originals:
             self.answers = CheckMap(shape.compared, _TOLERANCE, label, numbers, FingerprintMap(_FINGERPRINT, weights))
             self._first_copy = weights.column + weights.width + 1
 
-    def by_record(self, column: int) -> Area:
-        # Gnumeric cannot take the INDEX of a single cell.
-        return Area(ORIGINALS, 2, column, max(2, self._places.shape.records))
+    def by_record(self, column: int) -> Expr:
+        return Area(ORIGINALS, 2, column, self._places.shape.records).as_range
 
     @property
-    def is_tied(self) -> Area:
+    def is_tied(self) -> Expr:
         return self.by_record(_IS_TIED)
 
     def _constants(self) -> Iterator[tuple[str, list[Area], list[list[Any]]]]:

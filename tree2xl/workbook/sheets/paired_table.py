@@ -11,7 +11,7 @@ from tree2xl.expression.functions import INDEX, ROW
 from tree2xl.expression.nodes import Expr
 from tree2xl.expression.paired import Paired
 from tree2xl.xlsx.charts import Plotted
-from tree2xl.xlsx.grid import Sheet
+from tree2xl.xlsx.grid import Sheet, as_saved
 
 
 class PairedColumn(Paired):
@@ -30,8 +30,7 @@ class PairedColumn(Paired):
         return Paired(self.formula_at(place.formula), self.value[place.value.astype(int) - 1])
 
     def formula_at(self, place: Expr) -> Expr:
-        # Gnumeric cannot take the INDEX of a single cell.
-        return INDEX(self.area._replace(height=max(2, self.area.height)).ref, place)
+        return INDEX(self.area.as_range, place)
 
     def cell(self, down: int) -> Paired:
         return Paired(self.area.cell(down).ref, self.value[down])
@@ -39,11 +38,6 @@ class PairedColumn(Paired):
     @property
     def plotted(self) -> Plotted:
         return Plotted(self.area, self.saved)
-
-
-def as_saved(values: Any) -> list[Any]:
-    """A formula that gives no number gives an empty text."""
-    return ["" if each != each else each for each in np.asarray(values).tolist()]
 
 
 class PairedTable:

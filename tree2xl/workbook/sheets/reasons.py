@@ -49,7 +49,8 @@ class ReasonPlaces:
 
     def __init__(self, inputs: int, outputs: int) -> None:
         self.ranked = min(_BARS, inputs)
-        self.bars = Area(SHAP_WORKINGS, FIRST_ROW, 1, self.ranked + (inputs > _BARS) + 2)
+        others = 3 if inputs > _BARS else 2  # The base value, any other features together, and the total.
+        self.bars = Area(SHAP_WORKINGS, FIRST_ROW, 1, self.ranked + others)
         self.phrases = Area(SHAP_WORKINGS, self.bars.row + self.bars.height + 2, 1, inputs)
         self.values, self.signed_keys, self.size_keys = (self.phrases.column_at(right) for right in (1, 2, 3))
         self.bases = Area(SHAP_WORKINGS, self.phrases.row + inputs + 2, 2, outputs)

@@ -11,10 +11,9 @@ from tree2xl.explain.review.ledger import Kind, Listed, Tabled
 from tree2xl.explain.review.review import Review
 from tree2xl.expression.addresses import Area
 from tree2xl.workbook import budgets
-from tree2xl.workbook.reviewing import saved
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.charts import Chart, Plotted
-from tree2xl.xlsx.grid import COLUMN_CENTIMETRES, Sheet, lines_for, width_for
+from tree2xl.xlsx.grid import COLUMN_CENTIMETRES, Sheet, as_saved, lines_for, width_for
 from tree2xl.xlsx.styles import Style
 
 COLUMN_WIDTH = 13.0
@@ -85,11 +84,11 @@ class ReportSheet:
         for column, (title, cells) in enumerate(table.columns.items(), left + 1):
             sheet.header(row + 1, column, title, COLUMN_WIDTH)
             values = [math.nan if cell is None else float(cell) for cell in cells]
-            for down, (name, cell, value) in enumerate(zip(table.rows, cells, values), row + 2):
+            for down, (name, cell, value) in enumerate(zip(table.rows, cells, as_saved(values)), row + 2):
                 style = self.style(table.kinds.get(title) or table.kinds[name])
                 style = style.but(ink=styles.GREY) if title.startswith("A constant") else style
                 if cell is not None and self.is_live and not is_snapshot:
-                    sheet.formula(down, column, cell.formula, saved(value), style)
+                    sheet.formula(down, column, cell.formula, value, style)
                 else:
                     sheet.put(down, column, value, style)
             columns[title] = Plotted(Area(sheet.name, row + 2, column, len(cells)), values)

@@ -56,8 +56,8 @@ class StoredReasons:
     def weights(self) -> Floats:
         return fingerprints.weights_for(self.scored.raw)
 
-    def area(self, column: int) -> Area:
-        return Area(REASON_WORKINGS, 2, column, max(2, len(self.credited)))
+    def by_record(self, column: int) -> Expr:
+        return Area(REASON_WORKINGS, 2, column, len(self.credited)).as_range
 
     @property
     def marks(self) -> Lookup:
@@ -74,10 +74,8 @@ def stored_reasons(explainer: Explainer, scored: Scored, words: EffectWords) -> 
     # Only what speaks for the second class is a reason for it.
     strength = effects if explainer.ensemble.classes else np.abs(effects)
     order = np.argsort(-strength, axis=1, kind="stable")[:, :REASONS]
-    credited, chosen = (
-        np.zeros((len(explainer.raw), order.shape[1]), dtype=int),
-        np.zeros((len(explainer.raw), order.shape[1])),
-    )
+    chosen = np.zeros((len(explainer.raw), order.shape[1]))
+    credited = np.zeros_like(chosen, dtype=int)
     chosen[rows] = np.take_along_axis(effects, order, axis=1)
     credited[rows] = np.where(
         np.take_along_axis(strength, order, axis=1) > 1e-9 * explainer.forest.margin_size, order + 1, 0
@@ -107,7 +105,7 @@ def build_workings(places: Places, reasons: StoredReasons) -> Sheet:
     record, first, inputs = places.inputs.record, places.inputs.clean(0), len(places.ensemble.inputs)
     cells = across(first.column, first.column + inputs - 1, first.sheet)
     total = fingerprints.sum_formula(cells, Area(REASON_WORKINGS, 2, _WEIGHTS, 2, inputs), BLANK)
-    is_same = AND(record >= 1, fingerprints.match_formula(total, INDEX(reasons.area(_FINGERPRINT).ref, record)))
+    is_same = AND(record >= 1, fingerprints.match_formula(total, INDEX(reasons.by_record(_FINGERPRINT), record)))
     sheet.header(1, reasons.mark_column, "Is this row of Data as supplied?")
     mark = IFERROR(IF(record.eq(""), "", IF(is_same, _YES, "no")), "no")
     sheet.fill(2, reasons.mark_column, places.shape.rows, mark, reasons.marks)
@@ -122,11 +120,8 @@ def build(
     reasons: StoredReasons | None,
     words: EffectWords,
 ) -> Sheet:
-    sheet, rows, ensemble = (
-        Sheet(RESULTS, PURPOSE, frozen="C2", gridlines=True, is_protected=False),
-        places.shape.rows,
-        places.ensemble,
-    )
+    sheet = Sheet(RESULTS, PURPOSE, frozen="C2", gridlines=True, is_protected=False)
+    rows, ensemble = places.shape.rows, places.ensemble
     row, record, columns = here(1), here(2), count(2)
     sheet.header(1, 1, "Row of Data", 9)
     sheet.inputs(places.records(RESULTS, 1), range(2, rows + 2), styles.CENTRED.but(ink=styles.GREY))
@@ -144,16 +139,10 @@ def build(
     others = [*range(places.first_kept, places.number_column), *range(places.group_column, places.first_kept)]
     for column in (*others, *range(places.first_target, places.group_column)):
         cell, own = INDEX(places.data, row, column), data[column - 1]
-        title = (
-            own.header if column in others else f"Actual {own.header}" if len(places.shape.targets) > 1 else "Actual"
-        )
-        add(
-            title,
-            IF(cell.eq(""), "", cell),
-            ["" if each is None else each for each in own.cells],
-            styles.CENTRED,
-            width_for([title, *own.cells[:500]], 12),
-        )
+        of_target = f"Actual {own.header}" if len(places.shape.targets) > 1 else "Actual"
+        title = own.header if column in others else of_target
+        saved = ["" if each is None else each for each in own.cells]
+        add(title, IF(cell.eq(""), "", cell), saved, styles.CENTRED, width_for([title, *own.cells[:500]], 12))
     quantiles = dict(zip(places.score.predictions, ensemble.loss.names))
     for result in places.score.shown_columns(scored, formats):
         is_spare_chance = (
@@ -177,9 +166,9 @@ def _add_reasons(
     row, record, inputs = here(1), here(2), len(places.ensemble.inputs)
     mark = INDEX(WholeColumns(REASON_WORKINGS, reasons.mark_column, reasons.mark_column), row)
     as_supplied = add("As supplied?", mark, reasons.marks, styles.CENTRED.but(ink=styles.GREY), 12)
-    names = Area(REASON_WORKINGS, 2, _NAMES, max(2, len(reasons.names))).ref
+    names = Area(REASON_WORKINGS, 2, _NAMES, len(reasons.names)).as_range
     for rank, (credited, effects) in enumerate(zip(reasons.credited.T.tolist(), reasons.effects)):
-        number, effect = (INDEX(reasons.area(_FIRST_REASON + 2 * rank + right).ref, record) for right in (0, 1))
+        number, effect = (INDEX(reasons.by_record(_FIRST_REASON + 2 * rank + right), record) for right in (0, 1))
         cell = INDEX(places.data, row, number)
         value = IF(number > inputs, "", IF(cell.eq(""), " is blank", joined(" = ", short_value(cell))))
         sentence = IF(number.eq(0), "", joined(INDEX(names, number), value, ": ", effect))

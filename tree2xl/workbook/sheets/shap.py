@@ -64,10 +64,8 @@ def build(snapshots: Snapshots) -> Sheet:
             gallery.column("Feature", labels, labels=labels),
             gallery.column("Mean |SHAP|", sizes[top], snapshots.formats.margin),
         )
-        axis, height = (
-            Axis(f"Mean |SHAP| ({ensemble.margin_scale})", number_format=styles.axis_format(snapshots.formats.margin)),
-            4.5 + 0.8 * len(top),
-        )
+        number_format = styles.axis_format(snapshots.formats.margin)
+        axis, height = Axis(f"Mean |SHAP| ({ensemble.margin_scale})", number_format=number_format), 4.5 + 0.8 * len(top)
         gallery.show(
             Chart("bar", f"How much each feature matters{which}", Axis(""), axis, [bars], CHART_WIDTH, height),
             _swarm(gallery, snapshots, top, output, which, height),
@@ -85,10 +83,8 @@ def _extreme_labels(codes: Floats, effects: Floats, source: Input) -> list[tuple
 
 def _label_series(gallery: Gallery, label: str, x: Floats, y: Floats, line: int, colour: str) -> list[Series]:
     """Its dots, and an unseen point above them that carries its name."""
-    across, up = (
-        gallery.column(f"{shortened(label)}: SHAP", np.r_[x.mean(), x]),
-        gallery.column("Its line", np.r_[line + 0.4, y]),
-    )
+    across = gallery.column(f"{shortened(label)}: SHAP", np.r_[x.mean(), x])
+    up = gallery.column("Its line", np.r_[line + 0.4, y])
     dots = Series(label, across.part(1, len(x) + 1), up.part(1, len(x) + 1), colour, marker=3, in_legend=False)
     side: Literal["l", "r"] = "l" if colour == _LOWEST_LABEL else "r"
     return [
@@ -104,10 +100,8 @@ def _swarm(gallery: Gallery, snapshots: Snapshots, top: list[int], output: int, 
     explainer = snapshots.explainer
     random = np.random.default_rng(explainer.seed)
     drawn = random.permutation(len(explainer.rows))[:_DOTS]
-    x, raw = (
-        explainer.shap_values[drawn][:, top, output],
-        credited_values(explainer.ensemble, explainer.raw[explainer.rows[drawn]])[:, top],
-    )
+    x = explainer.shap_values[drawn][:, top, output]
+    raw = credited_values(explainer.ensemble, explainer.raw[explainer.rows[drawn]])[:, top]
     lines = np.arange(len(top), 0, -1)
     y = (lines + random.uniform(-0.22, 0.22, x.shape)).round(2)
     bands = np.full(x.shape, len(_BANDS) - 1)

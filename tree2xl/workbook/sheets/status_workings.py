@@ -164,7 +164,7 @@ class StatusWorkings:
 
     def _add_columns(self, headers: Sequence[str]) -> None:
         sheet, places, inputs = self.sheet, self._places, len(self._places.ensemble.inputs)
-        names, moved = (Area(STATUS_WORKINGS, 2, column, max(2, len(headers))) for column in (_NAME, _IS_MOVED))
+        names, moved = (Area(STATUS_WORKINGS, 2, column, len(headers)).as_range for column in (_NAME, _IS_MOVED))
         sheet.header(1, _NAME, "Column of Data", width_for(headers, 16))
         sheet.header(1, _IS_MOVED, "1 if it has moved")
         sheet.header(1, _FAULT, "Its fault in the first row with an error", 20)
@@ -174,11 +174,11 @@ class StatusWorkings:
         sheet.formulas(2, _IS_MOVED, formulas, [0] * len(headers))
         sheet.formulas(2, _FAULT, list(map(self._fault_of, range(inputs))), [0] * inputs)
 
-        self.moved = self._add("Columns of Data that have moved", SUM(moved.ref), 0)
-        self.first_moved = self._add("The first of them", IFERROR(INDEX(names.ref, MATCH(1, moved.ref, 0)), ""), "")
-        faults = Area(STATUS_WORKINGS, 2, _FAULT, max(2, inputs)).ref
+        self.moved = self._add("Columns of Data that have moved", SUM(moved), 0)
+        self.first_moved = self._add("The first of them", IFERROR(INDEX(names, MATCH(1, moved, 0)), ""), "")
+        faults = Area(STATUS_WORKINGS, 2, _FAULT, inputs).as_range
         self.fault = self._add("Kind of fault in the first row with an error", MAX(faults), 0)
-        at_fault = IF(self.fault.cell.eq(0), "", INDEX(names.ref, MATCH(self.fault.cell, faults, 0)))
+        at_fault = IF(self.fault.cell.eq(0), "", INDEX(names, MATCH(self.fault.cell, faults, 0)))
         self.column_at_fault = self._add("Its column", at_fault, "")
         filled = COUNTA(places.data) - len(headers)
         scored = SUM(self._on_calculation(places.filled_column))
@@ -203,7 +203,7 @@ class StatusWorkings:
         self.sheet.header(1, _CALCULATED, "Sheet", 18)
         self.sheet.header(1, _LOST, "Formulas that are gone")
         self._free_row = 2
-        names, lost = (Area(STATUS_WORKINGS, 2, column, max(2, sheets)).ref for column in (_CALCULATED, _LOST))
+        names, lost = (Area(STATUS_WORKINGS, 2, column, sheets).as_range for column in (_CALCULATED, _LOST))
         # ISFORMULA came with Excel 2013, and some other spreadsheets have it only for single cells.
         self._can_tell = IFERROR(SUMPRODUCT(1 * ISFORMULA(Area(STATUS_WORKINGS, 2, 2, 2).ref)), 0).eq(2)
         self.typed_over = self._add("Formulas that were typed over or cleared", SUM(lost), 0)

@@ -169,15 +169,13 @@ def _guide(places: Places) -> list[tuple[str, str]]:
         ),
         (
             "Thresholds",
-            "A condition shows the short form of its threshold. The formulas use 'Compared with', "
-            "which also allows for how "
-            "the library rounds its inputs. The two part only for inputs of more than seven digits.",
+            "A condition shows the short form of its threshold. The formulas use 'Compared with', which also allows "
+            "for how the library rounds its inputs. The two part only for inputs of more than seven digits.",
         ),
         (
             "Nested IFs",
-            "A tree is a nested IF by nature. Each reads its thresholds from the table on its tree's sheet, "
-            "so what you read "
-            "there is what calculates. A very large tree goes on in columns that take one level each.",
+            "A tree is a nested IF by nature. Each reads its thresholds from the table on its tree's sheet, so what "
+            "you read there is what calculates. A very large tree goes on in columns that take one level each.",
         ),
     ]
     if ensemble.members:

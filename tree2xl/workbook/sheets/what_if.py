@@ -124,12 +124,8 @@ def _add_controls(sheet: Sheet, places: Places, start: StartingPoint, formats: F
         sheet.put(own.goal.row, 1, "Goal for the prediction", styles.BOLD)
         sheet.inputs(own.goal, [], styles.INPUT.but(align="left"))
     if margins:
-        sheet.put(
-            own.output.row,
-            1,
-            f"{'Member' if ensemble.members else 'Class' if ensemble.classes else 'Output'} to explain",
-            styles.BOLD,
-        )
+        kind = "Class" if ensemble.classes else "Output"
+        sheet.put(own.output.row, 1, f"{'Member' if ensemble.members else kind} to explain", styles.BOLD)
         sheet.inputs(own.output, [ensemble.margin_names[start.margin]], styles.LABEL_INPUT)
         sheet.drop_downs.append(DropDown(own.output, margins.labels))
 
@@ -158,13 +154,8 @@ def _add_results(sheet: Sheet, places: Places, start: StartingPoint, formats: Fo
     if len(margins) > 1:
         formulas = [INDEX(each, 1, own.chosen_margin.ref) for each in formulas]
     title = "Margin (the score)" if places.ensemble.has_prediction else "Leaf sum"
-    add(
-        own.results.row + own.results.height - 1,
-        title,
-        formulas,
-        start.scored.scores.margins[0, start.margin],
-        formats.margin,
-    )
+    last = own.results.row + own.results.height - 1
+    add(last, title, formulas, start.scored.scores.margins[0, start.margin], formats.margin)
 
 
 def _add_features(sheet: Sheet, places: Places, start: StartingPoint) -> None:

@@ -47,15 +47,14 @@ def _outcome(places: Places, start: StartingPoint) -> tuple[Expr, str]:
         return joined("Predicted class: ", label, "."), f"Predicted class: {plain(classes.labels[scores.classes[0]])}."
     if ensemble.output_count > 1 or not ensemble.has_prediction:
         return Literal(""), ""
-    return joined(
-        "Prediction: ", short_value(rows[results.PREDICTION]), "."
-    ), f"Prediction: {short_text(float(scores.outputs[0, 0]))}."
+    formula = joined("Prediction: ", short_value(rows[results.PREDICTION]), ".")
+    return formula, f"Prediction: {short_text(float(scores.outputs[0, 0]))}."
 
 
 def add_outcome(sheet: Sheet, places: Places, start: StartingPoint) -> None:
     own, (formula, saved) = places.what_if, _outcome(places, start)
     first = MATCH(True, own.by_input.column_at(HAS_WARNING).ref, 0)
-    name, fault = (INDEX(area._replace(height=area.height + 1).ref, first) for area in (own.names, own.warnings))
+    name, fault = (INDEX(area.as_range, first) for area in (own.names, own.warnings))
     formula = joined(IFERROR(formula, "No result."), IFERROR(joined(" Warning: ", name, ", ", fault, "."), ""))
     warned = ((source.name, each) for source, each in zip(places.ensemble.inputs, saved_warnings(start)) if each)
     saved += next((f" Warning: {name}, {each}." for name, each in warned), "")
@@ -79,7 +78,9 @@ def add_flips(sheet: Sheet, places: Places, curves: CurveWorkings, start: Starti
         size, best, value = (each.area.cell(index).ref for each in (curves.size, curves.best, curves.value))
         nothing = "no label does" if NONE in map(str.casefold, ensemble.inputs[index].labels) else NONE
         formula = IF(size.eq(0), NOT_CHOSEN, IF(is_silent, "", IF(best.eq(0), nothing, value)))
-        saved = curves.value.saved[index] if curves.best.saved[index] else "" if own.goal else nothing
+        saved = "" if own.goal else nothing
+        if curves.best.saved[index]:
+            saved = curves.value.saved[index]
         style = _ANSWER if stretches.is_exact else _ON_A_GRID
         sheet.formula(area.row + index, area.column, formula, saved if curves.size.saved[index] else NOT_CHOSEN, style)
     for right, column in enumerate(curves.beside, 1):
@@ -100,7 +101,7 @@ def _add_smallest(sheet: Sheet, places: Places, curves: CurveWorkings, start: St
     nothing = f"No one feature {'reaches the goal' if own.goal else 'flips the decision'} within Data's range."
     remark = " Those in italics are tried only on a grid, and only when chosen in B6." if own.points else ""
     at = MATCH(MIN(distances.area.ref), distances.area.ref, 0)
-    used = short_value(INDEX(own.used._replace(height=own.used.height + 1).ref, at))
+    used = short_value(INDEX(own.used.as_range, at))
     found = joined(opening, curves.names.formula_at(at), ", from ", used, " to ", curves.value.formula_at(at), ".")
     formula = joined(IF(COUNT(distances.area.ref).eq(0), nothing, found), remark)
     saved = nothing + remark

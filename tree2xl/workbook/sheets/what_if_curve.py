@@ -14,11 +14,11 @@ from tree2xl.ir import plain, sentence_case
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.scored import Formats
 from tree2xl.workbook.sheets.curve_workings import CurveWorkings
-from tree2xl.workbook.sheets.paired_table import PairedTable, as_saved
+from tree2xl.workbook.sheets.paired_table import PairedTable
 from tree2xl.workbook.starting_point import StartingPoint
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.charts import Axis, Chart, Plotted, Series, bar_chart_height
-from tree2xl.xlsx.grid import Sheet, lines_for
+from tree2xl.xlsx.grid import Sheet, as_saved, lines_for
 from tree2xl.xlsx.styles import Style
 
 _MOST_BARS = 20
@@ -60,7 +60,8 @@ class CurveViews:
         remark = IF(
             curves.is_exact.at(number).formula.eq(1), "", IF(curves.size.at(number).formula.eq(0), idle, on_grid)
         )
-        saved = "" if curves.is_exact.saved[index] else on_grid if curves.size.saved[index] else idle
+        unless_exact = on_grid if curves.size.saved[index] else idle
+        saved = "" if curves.is_exact.saved[index] else unless_exact
         title = table.filled(
             "Its title", Paired(joined(name, ending, remark), 0), [f"{curves.names.saved[index]}{ending}{saved}"]
         )
@@ -124,7 +125,7 @@ class CurveViews:
         label = table.filled(
             "Bars: label", Paired(IF(is_idle.formula, "", curves.label.formula_at(at.formula)), 0), saved
         )
-        used = INDEX(own.used._replace(height=max(2, own.used.height)).ref, number.formula)
+        used = INDEX(own.used.as_range, number.formula)
         is_own = Paired(EXACT(label.formula, used), [each == self._start.cells[index] for each in saved])
         level, axis, has_classes = curves.output.at(at), self._axis(), bool(curves.ensemble.classes)
         if not has_classes:  # Bars from zero would all look alike.

@@ -65,13 +65,9 @@ def _add_choices(sheet: Sheet, places: Places, start: StartingPoint) -> None:
 def _add_table_by_input(sheet: Sheet, places: Places, start: StartingPoint) -> None:
     own, table, inputs = places.what_if, places.what_if.by_input, places.ensemble.inputs
     varies = bool(places.shape.stretches)
-    headers = [
-        "Feature",
-        "Typical value",
-        "Warning?",
-        *["Varied?"] * varies,
-        *(["Points", "Grid"] if own.points else []),
-    ]
+    headers = ["Feature", "Typical value", "Warning?"]
+    if varies:
+        headers += ["Varied?", "Points", "Grid"] if own.points else ["Varied?"]
     for column, header in enumerate(headers, 1):
         sheet.header(table.row - 1, column, header)
     sheet.down(table.row, 1, [source.name for source in inputs])
