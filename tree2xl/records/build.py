@@ -51,21 +51,22 @@ class Records:
     def cells(self, index: int, source: Input) -> list[Label | None]:
         """One input's values as they stand on the Data sheet."""
 
-        def cell(row: int, value: float) -> Label:
+        def label(row: int, code: float) -> Label:
             if (row, index) in self.spelled:
                 return self.spelled[row, index]
-            return unseen_label(source) if source.labels and value == UNKNOWN else source.show(value)
+            return unseen_label(source) if code == UNKNOWN else source.show(code)
 
         values = self.raw[:, index].tolist()
-        return [
-            None if math.isnan(value) else cell(row, value) if source.labels else value
-            for row, value in enumerate(values)
-        ]
+        if not source.labels:
+            return [None if math.isnan(value) else value for value in values]
+        return [None if math.isnan(code) else label(row, code) for row, code in enumerate(values)]
 
     def values_of(self, name: str, inputs: Sequence[Input]) -> list[Label | None]:
         """Of an input or a kept column, as Data has them."""
-        own = [self.cells(index, source) for index, source in enumerate(inputs) if source.header == name]
-        return own[0] if own else next(extra.cells for extra in self.kept if extra.name == name)
+        for index, source in enumerate(inputs):
+            if source.header == name:
+                return self.cells(index, source)
+        return next(extra.cells for extra in self.kept if extra.name == name)
 
     def place(self, row: int, index: int) -> str:
         return self.table.place(row, self.columns[index]) if self.table else f"record {row + 1}"
@@ -80,11 +81,10 @@ def build_records(
 ) -> tuple[Ensemble, Records]:
     """Also returns the ensemble, whose inputs take the table's names and order where the model has none."""
     target_columns = named_columns(table, options.target, "--target")
-    kept_columns = named_columns(table, options.keep, "--keep")
-    asked_to_keep = list(kept_columns)
+    asked_to_keep = named_columns(table, options.keep, "--keep")
     weight_columns = named_columns(table, [options.weight], "--weight") if isinstance(options.weight, str) else []
     slice_columns = named_columns(table, options.slices, "--slice")
-    kept_columns += weight_columns + slice_columns
+    kept_columns = asked_to_keep + weight_columns + slice_columns
     group_columns = named_columns(table, [options.split], "--split") if isinstance(options.split, str) else []
     # Without names, a weight or a slice is a feature only if there is no column to spare.
     has_spare = len(table.names) - len({*target_columns, *asked_to_keep, *group_columns}) > len(ensemble.inputs)
@@ -106,7 +106,7 @@ def build_records(
         trimming.drop_index_name(table)
         trimming.drop_totals(table, numeric, {label for each in ensemble.inputs for label in each.labels}, decimal)
         trimming.settle_empty_rows(table, columns, target_columns + group_columns, options.empty_rows, expected_count)
-    raw, unknown = _read_inputs(ensemble, table, columns, decimal, options)
+    raw, spelled = _read_inputs(ensemble, table, columns, decimal, options)
 
     def extras(chosen: list[int], is_target: bool = False) -> tuple[Extra, ...]:
         return tuple(extra_column(table, column, decimal, is_target) for column in chosen)
@@ -120,16 +120,18 @@ def build_records(
     def name_of(column: int) -> str:
         return ensemble.inputs[columns.index(column)].name if column in columns else table.names[column]
 
-    ids = [column for column in asked_to_keep[:1] if column not in taken and pd.Series(table.columns[column]).is_unique]
+    def is_id(column: int) -> bool:
+        return column not in taken and pd.Series(table.columns[column]).is_unique
+
     return ensemble, Records(
         raw,
-        unknown,
+        spelled,
         targets=extras(target_columns, is_target=True),
         kept=extras([column for column in dict.fromkeys(kept_columns) if column not in taken]),
         group=extras(group_columns)[0] if group_columns else None,
-        weight="".join(map(name_of, weight_columns)),
+        weight=name_of(weight_columns[0]) if weight_columns else "",
         slices=tuple(map(name_of, dict.fromkeys(slice_columns))),
-        id="".join(map(name_of, ids)),
+        id=name_of(asked_to_keep[0]) if asked_to_keep and is_id(asked_to_keep[0]) else "",
         table=table,
         columns=tuple(columns),
         order=tuple(order),
@@ -147,13 +149,13 @@ def _read_inputs(
     cuts = raw_cuts(ensemble) if table.is_file and not table.is_sparse else {}
 
     raw = np.empty((len(table), len(columns)), order="F")
-    unknown: dict[tuple[int, int], str] = {}
+    spelled: dict[tuple[int, int], str] = {}
     for index, (column, source) in enumerate(zip(columns, ensemble.inputs)):
         may_be_new = column in new_labels
         strangers: dict[int, str] = {}
         if source.labels:
             values, strangers = codes_of(table, column, source, may_be_new)
-            unknown.update({(row, index): text for row, text in strangers.items()})
+            spelled.update({(row, index): text for row, text in strangers.items()})
         elif column >= len(table.columns):
             values = np.full(len(table), math.nan if ensemble.columns.absent_is_missing else 0.0)
         else:
@@ -163,14 +165,14 @@ def _read_inputs(
             if source.choices:
                 rows = np.flatnonzero(~np.isnan(values) & ~np.isin(values, source.choices)).tolist()
                 strangers = {row: plain(values[row]) for row in rows}
-        report_unknown(
-            table, column, source, ~np.isnan(values), strangers, index in ensemble.used_inputs and not may_be_new
-        )
+        must_be_few = index in ensemble.used_inputs and not may_be_new
+        report_unknown(table, column, source, ~np.isnan(values), strangers, must_be_few)
         raw[:, index] = values
-    return np.ascontiguousarray(raw), unknown
+    return np.ascontiguousarray(raw), spelled
 
 
 def _follow_table(ensemble: Ensemble, table: Table, columns: list[int]) -> tuple[list[int], list[str]]:
+    """The order and the names that the inputs take from the table."""
     names = [source.name for source in ensemble.inputs]
     order = list(range(len(columns)))
     if table.has_header:

@@ -34,9 +34,9 @@ class Clue:
     is_from_file: bool = False
     values: Callable[[], list[Any]] = list
     """Those that it is known to take. Finding them may take reading a file."""
-    holds_text: Callable[[], bool] = bool
-    has_records: Callable[[], bool] = bool
-    note_single: Callable[[], object] = bool
+    holds_text: Callable[[], bool] = lambda: False
+    has_records: Callable[[], bool] = lambda: False
+    note_single: Callable[[], object] = lambda: None
     """Says that the library calculates with it in float32."""
 
 
@@ -58,11 +58,11 @@ def clues_in(table: Table, has_own_codes: bool = True) -> Clues:
     def clues(names: Sequence[str], labels: Collection[str] | None) -> list[Clue]:
         if table.is_sparse:
             return no_clues(names, labels)
-        columns: Sequence[int | None] = [table.find(name) for name in names] if table.has_header else [None]
-        if set(columns) == {None}:
-            is_in_order = len(table.names) - table.index_levels == len(names)
-            columns = list(range(len(names))) if is_in_order else [None] * len(names)
-        return [Clue() if column is None else clue_of(column) for column in columns]
+        found = [table.find(name) for name in names] if table.has_header else []
+        if any(column is not None for column in found):
+            return [Clue() if column is None else clue_of(column) for column in found]
+        is_in_order = len(table.names) - table.index_levels == len(names)
+        return list(map(clue_of, range(len(names)))) if is_in_order else no_clues(names, labels)
 
     def clue_of(column: int) -> Clue:
         cells, categories = table.columns[column], table.categories.get(column)
@@ -108,18 +108,16 @@ def with_known_values(clues: Clues, known: Mapping[str, list[Any]] | None, singl
             has_records=lambda: True,
         )
 
-    return (
-        clues if known is None and not singles else lambda names, labels: list(map(told, names, clues(names, labels)))
-    )
+    if known is None and not singles:
+        return clues
+    return lambda names, labels: list(map(told, names, clues(names, labels)))
 
 
 def clues_in_file(read: Callable[[Vocabulary], Table]) -> Clues:
     def trimmed(names: Sequence[str]) -> list[Clue]:
         table = read(Vocabulary(names, ()))
         if table.lines is not None and not table.is_sparse:
-            numeric = [
-                column for column, cells in enumerate(table.columns) if looks_numeric(cells[0] if len(cells) else "")
-            ]
+            numeric = [column for column, cells in enumerate(table.columns) if all(map(looks_numeric, cells[:1]))]
             trimming.drop_repeated_headers(table)
             with suppress(InputError):  # Reading the records will say what is wrong.
                 trimming.drop_totals(table, numeric, (), decimal_mark(table, numeric))
@@ -127,9 +125,10 @@ def clues_in_file(read: Callable[[Vocabulary], Table]) -> Clues:
 
     def clues(names: Sequence[str], labels: Collection[str] | None) -> list[Clue]:
         later = cache(partial(trimmed, names))
-        found = (
-            no_clues(names, None) if labels is None else clues_in(read(Vocabulary(names, labels)), False)(names, labels)
-        )
+        if labels is None:
+            found = no_clues(names, None)
+        else:
+            found = clues_in(read(Vocabulary(names, labels)), has_own_codes=False)(names, labels)
 
         def lazily(place: int, clue: Clue) -> Clue:
             return replace(
@@ -140,6 +139,6 @@ def clues_in_file(read: Callable[[Vocabulary], Table]) -> Clues:
                 has_records=lambda: later()[place].has_records(),
             )
 
-        return [lazily(*each) for each in enumerate(found)]
+        return [lazily(place, clue) for place, clue in enumerate(found)]
 
     return clues

@@ -17,6 +17,7 @@ from tree2xl.records.numbers import number_in
 from tree2xl.records.table import SparseColumns, Table
 
 INDEX_NAME = re.compile(r"|unnamed: ?0|index|\.\.\.1", re.IGNORECASE)
+_POSITIONAL_NAME = re.compile(r"[fx]\d+")
 _ROWS_COMPARED = 5000
 _ROWS_TO_JUDGE = 20
 
@@ -45,24 +46,17 @@ def match_columns(ensemble: Ensemble, table: Table, others: list[int], group: li
         columns = [column for column in found if column is not None]
         if len(columns) == len(inputs) == len(set(columns)):
             return columns
-        stands_for_position = [
-            not ensemble.columns.are_named and bool(re.fullmatch(r"[fx]\d+", item.name)) for item in inputs
-        ]
+        are_named = ensemble.columns.are_named
+        matched = [source.name for source, column in zip(inputs, found) if column is not None]
         # A header of f1, f2, ... may count from one, or lack a column; neither may be taken in order silently.
-        if ensemble.columns.are_named or any(
-            column is not None and alone for column, alone in zip(found, stands_for_position)
-        ):
-            missing = [item.name for item, column in zip(inputs, found) if column is None or found.count(column) > 1]
+        if are_named or any(map(_POSITIONAL_NAME.fullmatch, matched)):
+            missing = [each.name for each, column in zip(inputs, found) if column is None or found.count(column) > 1]
             unmatched = [name for column, name in enumerate(table.names) if column not in columns]
             raise InputError(
                 f"{table.source} has no column for {listed(missing)}."
                 + (did_you_mean(missing[0], unmatched) or f" It has {listed(table.names)}.")
                 + (ENCODING_HINT if table.guessed_encoding else "")
-                + (
-                    ""
-                    if ensemble.columns.are_named
-                    else " To name the model's features in order, give --feature-names."
-                )
+                + ("" if are_named else " To name the model's features in order, give --feature-names.")
                 + table.advice
             )
     return _in_order(ensemble, table, others, group, is_checked)
@@ -130,8 +124,8 @@ def _counts_from_one(ensemble: Ensemble, table: Table, positions: list[int], wan
     return False
 
 
-def numbers_rows(table: Table, column: int) -> bool:
-    """Whether a column counts the rows, from 0 or from 1."""
+def _counts_rows(table: Table, column: int) -> bool:
+    """From 0 or from 1."""
     values = _values(table, column)
     return len(values) > 4 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
@@ -195,9 +189,9 @@ class _ByThresholds:
             return free[: self._wanted] if self._may_have_more else free
         with_first, without_first = self._misfits(free), self._misfits(free[1:])
         is_named_index = table.has_header and INDEX_NAME.fullmatch(table.names[first])
-        if (is_named_index and without_first <= with_first) or (
-            table.is_file and numbers_rows(table, first) and without_first == 0 < with_first
-        ):
+        fits_only_without = without_first == 0 and with_first > 0
+        is_unnamed_index = fits_only_without and table.is_file and _counts_rows(table, first)
+        if (is_named_index and without_first <= with_first) or is_unnamed_index:
             table.assumptions.append(f"The first column of {table.source} only numbers the rows, and is no feature.")
             free = free[1:]
         if len(free) == self._wanted or not self._may_have_more:
@@ -205,7 +199,8 @@ class _ByThresholds:
         # A dump does not show features after the last one that it uses.
         in_order, shifted = self._misfits(free), self._fewest_misfits_if_shifted(free)
         is_array = not table.is_file and not table.has_header
-        if self._is_checked or not self._cuts or in_order == 0 < shifted or (is_array and in_order <= shifted):
+        fits_only_in_order = in_order == 0 and shifted > 0
+        if self._is_checked or not self._cuts or fits_only_in_order or (is_array and in_order <= shifted):
             table.assumptions.append(
                 f"The dump's features are the first columns of {table.source}, and it uses none of "
                 f"{listed([table.names[column] for column in free[self._wanted :]])}."

@@ -25,7 +25,7 @@ _CODE_FENCE = re.compile(r"\s*```\w*(\r?\n.*\n)```\s*", re.DOTALL)
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _MISSING_SPELLINGS = sorted({"NaN", *(spell(word) for word in MISSING_WORDS for spell in (str, str.upper, str.title))})
 _ENDING_CHARACTERS = 1 << 16
-_CHARACTERS_TO_SNIFF = 1 << 21
+_FEWEST_SNIFFED, _MOST_SNIFFED = 1 << 16, 1 << 25
 
 Row = tuple[int, list[str]]
 """The line that a row ends on, and its cells."""
@@ -71,8 +71,10 @@ def read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
     first_record = place + 1 if has_header else place
     width = len(top[place][1])
     refuse_oversize(max(text.count("\n"), 1) - top[place][0], width, name)
-    header, sample = top[place][1] if has_header else None, [cells for _, cells in top[first_record:]]
-    rectangle = _Rectangle(source, top[first_record - 1][0] if first_record else 0, width)
+    header = top[place][1] if has_header else None
+    sample = [cells for _, cells in top[first_record:]]
+    lines_above = top[first_record - 1][0] if first_record else 0
+    rectangle = _Rectangle(source, lines_above, width)
     columns, lines = rectangle.read(sample) or _read_by_row(source, place, has_header)
 
     table, kept = table_of(name, [cells for _, cells in top[:place]], header, columns, lines)
@@ -84,8 +86,8 @@ def read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
 
 
 def _sniffed_length(text: str) -> int:
-    """Enough for the first rows, however wide they are."""
-    return min(_CHARACTERS_TO_SNIFF * 16, max(1 << 16, 2 * ROWS_TO_SNIFF * text.find("\n")))
+    """Enough characters for the first rows, however wide they are."""
+    return min(_MOST_SNIFFED, max(_FEWEST_SNIFFED, 2 * ROWS_TO_SNIFF * text.find("\n")))
 
 
 class _Rectangle:
@@ -192,5 +194,6 @@ def _fit_of(text: str, delimiter: str, vocabulary: Vocabulary) -> tuple[int, boo
     if not rows:
         return 0, False, 0
     width, count = Counter(map(len, rows)).most_common(1)[0]
-    cuts = width > 1 and (delimiter != " " or all(map(looks_numeric, rows[-1])))
-    return max(names_found(row, vocabulary) for row in rows), cuts, round(count / len(rows) * 2) if cuts else 0
+    divides = width > 1 and (delimiter != " " or all(map(looks_numeric, rows[-1])))
+    evenness = round(count / len(rows) * 2) if divides else 0
+    return max(names_found(row, vocabulary) for row in rows), divides, evenness

@@ -36,13 +36,12 @@ class Dictionary:
             return
         if not is_path(given) and not hasattr(given, "columns"):
             refuse("dictionary", "a file or a DataFrame", given)
-        table = (
-            read_table(Path(given), Vocabulary(_COLUMNS))
-            if is_path(given)
-            else table_from_object(as_matrix_or_frame(given))
-        )
+        if is_path(given):
+            table = read_table(Path(given), Vocabulary(_COLUMNS))
+        else:
+            table = table_from_object(as_matrix_or_frame(given))
         columns = [table.find(name) for name in _COLUMNS]
-        if columns[0] is None or columns.count(None) == len(Meaning._fields):
+        if columns[0] is None or all(column is None for column in columns[1:]):
             raise InputError(f"The dictionary has {listed(table.names)}. {_WANTED}")
         for name, *parts in zip(*(_texts(table, column) for column in columns)):
             if name and self._meanings.setdefault(name, Meaning(*parts)) != Meaning(*parts):
@@ -58,9 +57,9 @@ class Dictionary:
         return meaning.title(name) if (meaning := self.find(name)) else name
 
     def applied_to(self, ensemble: Ensemble, targets: Sequence[str]) -> Ensemble:
-        names = [source.name for source in ensemble.inputs]
         if not self._meanings:
             return ensemble
+        names = [source.name for source in ensemble.inputs]
         if not any(map(self.find, [*names, *targets])):
             raise InputError(
                 f"The dictionary names none of the model's features, which are {listed(names)}. Correct its names."
@@ -90,23 +89,19 @@ def _texts(table: Table, column: int | None) -> list[str]:
 def with_titles(ensemble: Ensemble, titles: Mapping[str, str]) -> Ensemble:
     """Inputs, and the features that are named after them, under more readable names."""
     titles = {name: title for name, title in titles.items() if title != name}
+    if not titles:
+        return ensemble
 
     def renamed(feature: Feature) -> Feature:
         name = ensemble.inputs[feature.input].name
         is_named_after = len(feature.inputs) == 1 and (feature.name == name or feature.name.startswith(f"{name} "))
-        return (
-            replace(feature, name=titles[name] + feature.name[len(name) :])
-            if name in titles and is_named_after
-            else feature
-        )
+        if name in titles and is_named_after:
+            return replace(feature, name=titles[name] + feature.name.removeprefix(name))
+        return feature
 
     inputs = (
         replace(each, name=titles[each.name], column=each.name) if each.name in titles else each
         for each in ensemble.inputs
     )
     offset = ensemble.offset and renamed(ensemble.offset)
-    return (
-        replace(ensemble, inputs=tuple(inputs), features=tuple(map(renamed, ensemble.features)), offset=offset)
-        if titles
-        else ensemble
-    )
+    return replace(ensemble, inputs=tuple(inputs), features=tuple(map(renamed, ensemble.features)), offset=offset)

@@ -98,9 +98,9 @@ def _identifies_rows(table: Table, column: int) -> bool:
     name, cells = table.names[column], table.columns[column]
     if table.has_header and (INDEX_NAME.fullmatch(name) or _ID_NAME.search(name)):
         return True
-    values = [number_in(cell, ".") for cell in cells.tolist()]
     if not all(map(looks_numeric, cells.tolist())):
         return True
+    values = [number_in(cell, ".") for cell in cells.tolist()]
     is_whole = all(value is not None and value % 1 == 0 for value in values)
     return is_whole and len(set(values)) == len(values) > 4
 
@@ -138,7 +138,8 @@ def read_expected(expected: Any, encoding: str | None = None) -> Expected:
         output_rounding=_rounding(table, roles["outputs"], found.get("outputs"), decimal),
         margin_rounding=_rounding(table, roles["margins"], found.get("margins"), decimal),
     )
-    return Expected(table.source, answers, len(table), not table.has_header and table.as_written(0)[0] in ("0", 0.0))
+    starts_with_zero = not table.has_header and table.as_written(0)[0] in ("0", 0.0)
+    return Expected(table.source, answers, len(table), starts_with_zero)
 
 
 def _rounding(table: Table, columns: list[int], values: Floats | None, decimal: str) -> Floats | float:

@@ -15,8 +15,6 @@ from tree2xl.records.table import Column, Table, emptied
 
 @dataclass(frozen=True)
 class Extra:
-    """A column that travels with the records but is not an input."""
-
     name: str
     cells: list[Label | None]
 

@@ -20,6 +20,7 @@ from tree2xl.records.table import Table, tidy
 EMPTY_LABEL = "(empty text)"
 """Stands for the label "", since an empty cell means missing."""
 ENCODING_HINT = " If letters look wrong, name the file's encoding with --encoding."
+_RETYPE = "Format the column as Text, and enter its labels again."
 _FEWEST_UNKNOWN = 3
 """One or two records with a new label show nothing about their column."""
 _PADDED_NUMBER = re.compile(r"(-?)0*(\d+?)(?:[.,]0+)?|(-?)0*(\d+\.\d+)")
@@ -57,16 +58,17 @@ class _Matcher:
     """Finds labels for the cells of one column of a file."""
 
     def __init__(self, source: Input) -> None:
-        self._by_key: list[dict[str, list[str]]] = [defaultdict(list), defaultdict(list)]
+        self._by_tidy_text: dict[str, list[str]] = defaultdict(list)
+        self._by_loose_key: dict[str, list[str]] = defaultdict(list)
         for label in source.labels:
-            self._by_key[0][tidy(label)].append(label)
-            self._by_key[1][loose_key(label)].append(label)
+            self._by_tidy_text[tidy(label)].append(label)
+            self._by_loose_key[loose_key(label)].append(label)
 
     def invisibly_like(self, text: str) -> list[str]:
-        return self._by_key[0].get(tidy(text), [])
+        return self._by_tidy_text.get(tidy(text), [])
 
     def loosely_like(self, text: str) -> list[str]:
-        return self._by_key[1].get(loose_key(text), [])
+        return self._by_loose_key.get(loose_key(text), [])
 
 
 def codes_of(table: Table, column: int, source: Input, may_be_new: bool) -> tuple[Floats, dict[int, str]]:
@@ -84,7 +86,7 @@ def codes_of(table: Table, column: int, source: Input, may_be_new: bool) -> tupl
         )
     known = {label: float(code) for code, label in enumerate(source.labels)}
     matcher = _Matcher(source) if table.is_file else None
-    # Where most labels are wholly new, that is why they were said to be, and the others are still respelled.
+    # With --new-labels a near miss is a new label, unless wholly new ones are the most and so explain the option.
     is_exact = may_be_new and not share_among(table.as_written(column), source.labels) < 0.5
     codes, texts, respelled = [], [], {}
     for place, cell in enumerate(distinct):
@@ -124,12 +126,9 @@ def _why_not_new(table: Table, source: Input, cell: Any, alike: list[str]) -> st
         return f"the label is stored as the date or time {text}. {_RETYPE}"
     if _SAVED_DATE.fullmatch(text) and any(map(_TAKEN_FOR_A_DATE.fullmatch, source.labels)):
         return f"{quoted(text)} looks like a label that was turned into a date. {_RETYPE}"
-    if isinstance(cell, float) and abs(cell) >= 1e15 or re.fullmatch(r"\d[.,]\d+E\+\d\d", text):
+    if (isinstance(cell, float) and abs(cell) >= 1e15) or re.fullmatch(r"\d[.,]\d+E\+\d\d", text):
         return f"{text} is a long label that was stored as a number, which lost its last digits. {_RETYPE}"
     return ""
-
-
-_RETYPE = "Format the column as Text, and enter its labels again."
 
 
 def report_unknown(

@@ -26,7 +26,8 @@ class Given:
     """The argument X. A file is read only once the model can say what to look for in it."""
 
     def __init__(self, X: Any, options: RecordOptions) -> None:
-        self._path, self._options = Path(X) if is_path(X) else None, options
+        self._path = Path(X) if is_path(X) else None
+        self._options = options
         self.data: Any = None if X is None or self._path else as_matrix_or_frame(X)
         """The user's own frame, array or matrix, which is never changed."""
         self.is_loose = is_loose(X)
@@ -95,15 +96,8 @@ def load_records(
     ensemble: Ensemble, table: Table | None, y: Any, options: RecordOptions, expected_count: int | None
 ) -> tuple[Ensemble, Records]:
     if table is None:
-        if (
-            y is not None
-            or expected_count
-            or options.target
-            or options.keep
-            or options.split is not None
-            or options.slices
-            or options.weight is not None
-        ):
+        has_values = any(each is not None for each in (y, options.split, options.weight))
+        if has_values or expected_count or options.target or options.keep or options.slices:
             raise InputError("A target, expected predictions or kept columns need records. Give --data (X in Python).")
         return ensemble, no_records(ensemble)
     if isinstance(y, str):
@@ -140,10 +134,9 @@ def _extras(values: Any, argument: str, title: str, count: int) -> tuple[Extra, 
         ) from None
     if len(frame) != count or not frame.shape[1]:
         raise InputError(f"{argument} has {counted(len(frame), 'row')}, but X has {count:,}.")
-    return tuple(
-        Extra(
-            name if isinstance(name, str) else title if frame.shape[1] == 1 else f"{title} {column}",
-            extra_cells(column_of(frame.iloc[:, column]), ".", is_target=False),
-        )
-        for column, name in enumerate(frame.columns)
-    )
+    extras = []
+    for column, name in enumerate(frame.columns):
+        if not isinstance(name, str):
+            name = title if frame.shape[1] == 1 else f"{title} {column}"
+        extras.append(Extra(name, extra_cells(column_of(frame.iloc[:, column]), ".", is_target=False)))
+    return tuple(extras)

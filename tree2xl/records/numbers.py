@@ -10,13 +10,13 @@ import numpy as np
 from tree2xl import limits
 from tree2xl.arrays import Floats
 from tree2xl.errors import InputError, quoted
-from tree2xl.records.table import Table
+from tree2xl.records.table import Column, Table
 
 MISSING_WORDS = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"})
 _TRUTH = {"true": 1.0, "false": 0.0}
 _GROUPING = " \u00a0\u202f'’"
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£€¥₹₩₽₺₪฿₫₱₦])"
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     rf"(?P<sign>[-+(]?)\s*(?P<before>{_CURRENCY}?)\s*(?P<inner_sign>[-(]?)\s*(?P<number>[\d.,][\d.,{_GROUPING}]*?|-)\s*"
     rf"(?P<unit>%|{_CURRENCY}?)\s*(?P<end>[-)]?)\s*(?P<last_unit>%|{_CURRENCY}?)",
     re.ASCII,
@@ -49,7 +49,7 @@ def parse_number(text: str, decimal: str) -> float | None:
 
 def _formatted(text: str, decimal: str) -> float | None:
     """The value behind a spreadsheet's formats: 18%, $1,818.58, (300) and 300-."""
-    parts = _DRESSED.fullmatch(text) if len(text) < 60 else None
+    parts = _FORMATTED.fullmatch(text) if len(text) < 60 else None
     if parts is None:
         return None
     signs = parts["sign"] + parts["inner_sign"] + parts["end"]
@@ -83,11 +83,15 @@ def number_in(cell: object, decimal: str) -> float | None:
     return math.nan if cell is None else None
 
 
+def cells_for_numbers(table: Table, column: int, decimal: str) -> Column:
+    """Floats were read with a point for their decimal mark, so under a comma they go back to being text."""
+    cells = table.columns[column]
+    return table.as_written(column) if decimal != "." and cells.dtype.kind == "f" else cells
+
+
 def numbers_of(table: Table, column: int, decimal: str, hint: str = "") -> Floats:
     """A column as floats, with NaN for missing. Anything that is not a number is an error."""
-    cells = table.columns[column]
-    if decimal != "." and cells.dtype.kind == "f":
-        cells = table.as_written(column)
+    cells = cells_for_numbers(table, column, decimal)
     if cells.dtype != object:
         values = cells.astype(float)
     else:

@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pandas as pd
 import python_calamine as calamine
-from openpyxl.utils import column_index_from_string
 
 from tree2xl import limits
 from tree2xl.errors import InputError, did_you_mean, listed, quoted
+from tree2xl.expression.addresses import LAST_COLUMN, column_number
 from tree2xl.records.rows import ROWS_TO_SNIFF, Vocabulary, filled, find_start, names_found, table_of
 from tree2xl.records.table import Table, Unreadable, refuse_oversize
 from tree2xl.xlsx.reading import EVERY_ROW, SavedBook, open_book
@@ -20,7 +20,7 @@ _UNCALCULATED = Unreadable(
 _MERGED_ACROSS = Unreadable("the cell is merged with the one to its left. Unmerge them, and give each its own value.")
 _ROW = re.compile(rb'row [^>]*?r="(\d+)"')
 _FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d')
-_OURS = {"Data", "Score", "Settings"}
+_OUR_SHEETS = {"Data", "Score", "Settings"}
 
 
 def read_xlsx(content: bytes, name: str, vocabulary: Vocabulary, wanted: str | None) -> Table:
@@ -73,7 +73,7 @@ class _Sheets:
 
     def likeliest(self, vocabulary: Vocabulary) -> str:
         """The one visible sheet whose header fits the model best."""
-        if _OURS.issubset(self._visible):
+        if _OUR_SHEETS.issubset(self._visible):
             return "Data"
         if len(self._visible) == 1:
             return self._visible[0]
@@ -98,10 +98,10 @@ class _Sheets:
         last_cell = max(last_number, xml.rfind(b"is>", last_number))
         last_row = _ROW.search(xml, max(0, xml.rfind(b"row ", 0, last_cell)))
         height = int(last_row[1]) if last_row else 0
-        if height > limits.RECORD_CELLS // 16_384:
+        if height > limits.RECORD_CELLS // LAST_COLUMN:
             far = {letters.decode() for letters in set(_FAR_COLUMN.findall(xml, 0, last_cell))}
             limits.at_most(
-                height * max(map(column_index_from_string, far), default=1),
+                height * max(map(column_number, far), default=1),
                 limits.RECORD_CELLS,
                 f"Cells up to the furthest one on the sheet {quoted(title)} of {self._name}",
                 "Delete the rows and columns beyond the table, or save it as CSV.",

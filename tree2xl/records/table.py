@@ -42,9 +42,9 @@ class SparseColumns(Sequence[Column]):
 
     def __getitem__(self, column: Any) -> Any:
         matrix = self._matrix
-        values = np.full(self.height, self.absent, dtype=np.float32 if matrix.dtype == np.float32 else float)
         if column >= len(self):
             raise IndexError(column)
+        values = np.full(self.height, self.absent, dtype=np.float32 if matrix.dtype == np.float32 else float)
         stored = slice(*matrix.indptr[column : column + 2])
         values[matrix.indices[stored]] = matrix.data[stored]
         return values
@@ -75,6 +75,7 @@ class Table:
     """Where each row stands in its file, if that is one that people can edit."""
     delimiter: str = ""
     guessed_encoding: bool = False
+    """Whether it is text that is not UTF-8, in an encoding that nobody named."""
     first_texts: Sequence[Sequence[Any]] = ()
     """For each column of a text file, its first cells as they are written."""
     read_as_text: Callable[[int], pd.Series] | None = None
@@ -141,9 +142,10 @@ class Table:
                 f"{self.source}, column {quoted(self.names[column])} holds lists or the like. Give one value a cell."
             ) from error
         found = values.tolist()
-        for place, value in enumerate(found if cells.dtype == object else ()):
-            if isinstance(value, Unreadable):
-                raise InputError(f"{self.place(int((places == place).argmax()), column)}: {value.why}")
+        if cells.dtype == object:
+            for place, value in enumerate(found):
+                if isinstance(value, Unreadable):
+                    raise InputError(f"{self.place(int((places == place).argmax()), column)}: {value.why}")
         return places, found
 
 

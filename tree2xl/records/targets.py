@@ -36,7 +36,9 @@ def target_values(ensemble: Ensemble, targets: Sequence[Extra]) -> tuple[Floats 
             return None, "the target is text, but the model predicts a number"
         columns.append(np.array(cells, dtype=float))
     values = np.column_stack(columns)
-    return (None, "the target is empty") if np.isnan(values).any(axis=1).all() else (values, "")
+    if np.isnan(values).any(axis=1).all():
+        return None, "the target is empty"
+    return values, ""
 
 
 def class_places(classes: Classes) -> dict[str, int]:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tree2xl.arrays import Flags, Floats, Ints
 from tree2xl.errors import InputError, counted, quoted
-from tree2xl.records.numbers import number_in
+from tree2xl.records.numbers import cells_for_numbers, number_in
 from tree2xl.records.table import Table
 
 _TOTAL_WORDS = (
@@ -18,6 +18,7 @@ _TOTAL_WORDS = (
 _IS_TOTAL = re.compile(rf"\W*(?:{_TOTAL_WORDS})\W*", re.IGNORECASE)
 _HAS_TOTAL = re.compile(rf"(?:^|\s)(?:{_TOTAL_WORDS})\b", re.IGNORECASE)
 _HINTS = ("tot", "sum", "som", "gesamt", "av", "mean", "all", "итого", "всего", "合", "总", "합")
+"""Each of those words holds one of these, which are far quicker to look for."""
 _ROWS_TO_SUM = 5
 """With fewer, the last row can be the sum of the others by chance."""
 _FOOTER_ROWS = 3
@@ -64,15 +65,7 @@ def settle_empty_rows(
     elif expected_count in (len(table), np.count_nonzero(~empty)):
         keep = expected_count == len(table)
     else:
-        # A record would still have its id or target, and would hardly be the only one with a missing value.
-        full = [column for column in np.flatnonzero(~blank[~empty].any(axis=0)).tolist() if column not in columns]
-        has_id = any(column in marks or len(set(table.columns[column][~empty])) == (~empty).sum() for column in full)
-        # Spreadsheets save rows of bare delimiters below a table where cells were once formatted.
-        only_below = not empty[: np.count_nonzero(~empty)].any()
-        others_have_blanks = (
-            blank[~empty][:, columns].any(axis=1).mean() > 0.5 if only_below else blank[~empty][:, columns].any()
-        )
-        keep = bool(empty.all() or (others_have_blanks and not has_id))
+        keep = _seem_records(table, blank, empty, columns, marks)
     outcome = "scored with every value missing" if keep else "skipped"
     (table.notes if choice else table.assumptions).append(
         f"{table.source}: {counted(int(empty.sum()), 'empty row')} {outcome} (row {_rows_in_words(table, empty)}). "
@@ -80,6 +73,20 @@ def settle_empty_rows(
     )
     if not keep:
         table.keep_rows(~empty)
+
+
+def _seem_records(table: Table, blank: Flags, empty: Flags, columns: list[int], marks: list[int]) -> bool:
+    """Of the empty rows. A record would still have its id or target, and hardly be the only one with a blank."""
+    if empty.all():
+        return True
+    others = blank[~empty]
+    full = [column for column in np.flatnonzero(~others.any(axis=0)).tolist() if column not in columns]
+    if any(column in marks or len(set(table.columns[column][~empty])) == len(others) for column in full):
+        return False
+    has_blank = others[:, columns].any(axis=1)
+    # Spreadsheets save rows of bare delimiters below a table where cells were once formatted.
+    only_below = not empty[: len(others)].any()
+    return bool(has_blank.mean() > 0.5 if only_below else has_blank.any())
 
 
 def _joined(cells: np.ndarray) -> str:
@@ -108,9 +115,7 @@ class _Sums:
 
     @staticmethod
     def _numbers(table: Table, column: int, decimal: str) -> Floats:
-        cells = table.columns[column]
-        if decimal != "." and cells.dtype.kind == "f":
-            cells = table.as_written(column)
+        cells = cells_for_numbers(table, column, decimal)
         if cells.dtype != object:
             return cells.astype(float, copy=False)
         places, distinct = pd.factorize(cells)
@@ -167,14 +172,22 @@ def drop_totals(table: Table, numeric: list[int], labels: Collection[str], decim
 def _adding_up(called: dict[int, str], sums: _Sums, is_record: Flags, filled: Ints) -> Flags:
     totals = np.zeros(len(filled), dtype=bool)
     # A word that marks most rows is a value of its column.
-    for row in sorted(called) if len(called) <= min(1000, len(filled) / 2) else ():
+    if len(called) > min(1000, len(filled) / 2):
+        return totals
+
+    def adds_up(row: int, over: Flags, is_exact: bool) -> bool:
+        numbers, summed, averaged = sums.compare(row, over)
+        if 2 * (summed + averaged) > numbers:
+            return True
+        return is_exact and (summed > 0 or (sums.has_columns and numbers == 0))
+
+    for row in sorted(called):
         since_last = is_record.copy()
-        since_last[row:] = since_last[: np.flatnonzero(totals).max(initial=-1) + 1] = False
+        since_last[: np.flatnonzero(totals).max(initial=-1) + 1] = False
+        since_last[row:] = False
         is_exact = bool(_IS_TOTAL.fullmatch(called[row]))
-        totals[row] = (is_exact and filled[row] == 1) or any(
-            2 * (summed + averaged) > numbers or (is_exact and (summed or (sums.has_columns and not numbers)))
-            for numbers, summed, averaged in (sums.compare(row, over) for over in (since_last, is_record))
-        )
+        is_bare_word = is_exact and filled[row] == 1
+        totals[row] = is_bare_word or adds_up(row, since_last, is_exact) or adds_up(row, is_record, is_exact)
     # So is one whose rows mostly do not add up, though some may by chance.
     for word in set(called.values()):
         rows = [row for row, each in called.items() if each == word]
