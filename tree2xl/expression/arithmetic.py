@@ -28,7 +28,17 @@ from tree2xl.expression.functions import (
     TRUNC,
 )
 from tree2xl.expression.nodes import Call, Expr, Infix, Literal, Parameter
-from tree2xl.expression.operators import BLANK, INFINITE, MISSING, REFUSED, Operator, Order, OverItems, special
+from tree2xl.expression.operators import (
+    BEYOND_ANY_INPUT,
+    BLANK,
+    INFINITE,
+    MISSING,
+    REFUSED,
+    Operator,
+    Order,
+    OverItems,
+    special,
+)
 
 Sign = OneOf["+", "-", "*", "/", "^", "mod"]
 NUMPY_SIGNS: dict[str, Callable[..., Floats]] = {
@@ -40,7 +50,6 @@ NUMPY_SIGNS: dict[str, Callable[..., Floats]] = {
     "mod": np.mod,
 }
 _TITLES = {"+": "sum", "-": "difference", "*": "product", "/": "ratio", "^": "power", "mod": "remainder"}
-_BELOW_ANY_INPUT = -1e299
 
 
 def sides(operands: Sequence[Expr], *fields: Expr | float) -> list[Expr]:
@@ -108,10 +117,13 @@ class Arithmetic(Operator):
     @property
     def _is_plain(self) -> bool:
         """Whether finite operands always give a number."""
-        by_number = isinstance(self.right, float)
+        if self.symbol in ("+", "-", "*"):
+            return True
+        if not isinstance(self.right, float):
+            return False
         if self.symbol == "^":
-            return isinstance(self.right, float) and self.right > 0 and self.right % 1 == 0
-        return self.symbol in "+-*" or (by_number and self.right != 0)
+            return self.right > 0 and self.right % 1 == 0
+        return self.right != 0
 
     def _of_finite(self, a: Expr, b: Expr) -> Expr:
         plain = MOD(a, b) if self.symbol == "mod" else Infix(self.symbol, a, b)
@@ -137,9 +149,8 @@ class Arithmetic(Operator):
             return None
         left, right = side_values(values, self.left, self.right)
         with np.errstate(all="ignore"):
-            return (np.mod(left, right) != 0) & (
-                np.abs(left / right - np.rint(left / right)) < 1e-14 * np.abs(left / right)
-            )
+            ratio = left / right
+            return (np.mod(left, right) != 0) & (np.abs(ratio - np.rint(ratio)) < 1e-14 * np.abs(ratio))
 
     @property
     def can_be_infinite(self) -> bool:
@@ -151,15 +162,21 @@ class Arithmetic(Operator):
 
     @property
     def order(self) -> Order:
-        number = next((each for each in (self.left, self.right) if isinstance(each, float)), None)
-        if number is None or (isinstance(self.left, float) and self.symbol not in "+*"):
-            return Order.OTHER
-        return Order.RISING if self.symbol in "+-" or (self.symbol in "*/" and number > 0) else Order.OTHER
+        match self.left, self.symbol, self.right:
+            case (float(), "+", _) | (Expr(), "+" | "-", float()):
+                return Order.RISING
+            case (float(factor), "*", _) | (Expr(), "*" | "/", float(factor)) if factor > 0:
+                return Order.RISING
+        return Order.OTHER
 
     @property
     def outcomes(self) -> tuple[float, ...]:
-        missing = () if self._is_plain and not self.with_infinity else (MISSING,)
-        return (*missing, *([] if self._is_plain and self.symbol not in ("^", "mod") else [REFUSED]))
+        outcomes = []
+        if self.with_infinity or not self._is_plain:
+            outcomes.append(MISSING)
+        if self.symbol in ("^", "mod") or not self._is_plain:
+            outcomes.append(REFUSED)
+        return tuple(outcomes)
 
 
 class _Meaning(NamedTuple):
@@ -236,9 +253,9 @@ class Applied(Operator):
         (x,), meaning = operands, self._meaning
         formula = meaning.formula(x)
         if meaning.least is not None:
-            formula = IF(
-                x < meaning.least, BLANK, IF(x.eq(meaning.least), -INFINITE, formula) if meaning.has_pole else formula
-            )
+            if meaning.has_pole:
+                formula = IF(x.eq(meaning.least), -INFINITE, formula)
+            formula = IF(x < meaning.least, BLANK, formula)
         return _at_infinities(x, self.evaluate(_INFINITIES), formula) if self.with_infinity else formula
 
     def is_doubtful(self, *values: Floats) -> Flags | None:
@@ -267,11 +284,12 @@ class Applied(Operator):
     @property
     def outcomes(self) -> tuple[float, ...]:
         tried = np.array([-2.0, *(_INFINITIES if self.with_infinity else ())])
-        return (*self.evaluate(tried).tolist(), *([REFUSED] if self._meaning.may_overflow else []))
+        outcomes = tuple(self.evaluate(tried).tolist())
+        return (*outcomes, REFUSED) if self._meaning.may_overflow else outcomes
 
     def special_ranges(self, codes: Collection[int]) -> Sequence[tuple[float, float]]:
         least = self._meaning.least
-        return [] if least is None else [(_BELOW_ANY_INPUT, math.nextafter(least, -math.inf))]
+        return [] if least is None else [(-BEYOND_ANY_INPUT, math.nextafter(least, -math.inf))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -303,9 +321,8 @@ class WeightedSum(OverItems):
 
     def evaluate(self, *values: Floats) -> Floats:
         with np.errstate(invalid="ignore"):
-            return (
-                sum(weight * each for weight, each in zip(self.weights, values)) + np.array(self.shift)
-            ) / self.divisor
+            total = sum(weight * each for weight, each in zip(self.weights, values))
+            return (total + np.array(self.shift)) / self.divisor
 
     def formula(self, *operands: Expr) -> Expr:
         first, *rest = (

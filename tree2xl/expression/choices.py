@@ -25,11 +25,11 @@ def _clear_of_typed(cut: float) -> float:
     return short + math.copysign(1e-13 * abs(short), cut - short) if is_close else cut
 
 
-def _is_between(values: Floats, cut: float) -> Flags:
+def _is_too_near(values: Floats, cut: float) -> Flags:
+    """Whether a spreadsheet may put each value on the other side of the cut."""
     compared = _clear_of_typed(cut)
-    return nearly(values, compared) | (
-        (compared != cut) & (values >= min(cut, compared)) & (values <= max(cut, compared))
-    )
+    is_passed_over = (compared != cut) & (values >= min(cut, compared)) & (values <= max(cut, compared))
+    return nearly(values, compared) | is_passed_over
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +45,20 @@ class Compare(Operator):
         return _NUMPY[self.relation](*side_values(values, self.left, self.right)).astype(float)
 
     def formula(self, *operands: Expr) -> Expr:
-        is_cut = isinstance(self.right, float) and self.relation not in ("=", "<>")
-        right = _clear_of_typed(self.right) if isinstance(self.right, float) and is_cut else self.right
+        right = self.right
+        if isinstance(right, float) and self.relation not in ("=", "<>"):
+            right = _clear_of_typed(right)
         holds = IF(Infix(self.relation, *sides(operands, self.left, right)), 1, 0)
         are_numbers = AND(*map(ISNUMBER, operands)) if len(operands) > 1 else ISNUMBER(*operands)
         return IF(are_numbers, holds, IF(operands[0].eq(""), "", int(self.relation == "<>")))
 
     def is_doubtful(self, *values: Floats) -> Flags:
-        return _is_between(values[0], self.right) if isinstance(self.right, float) else nearly(*values)
+        return _is_too_near(values[0], self.right) if isinstance(self.right, float) else nearly(*values)
 
     @property
     def title(self) -> str:
-        return f"1 if {_WORDS[self.relation]} " + (
-            f"{self.right:.12g}" if isinstance(self.right, float) else "the other"
-        )
+        other = f"{self.right:.12g}" if isinstance(self.right, float) else "the other"
+        return f"1 if {_WORDS[self.relation]} {other}"
 
     @property
     def order(self) -> Order:
@@ -96,7 +96,9 @@ class Choose(Operator):
     @property
     def outcomes(self) -> tuple[float, ...]:
         branches = (self.then, self.otherwise)
-        return tuple(each if isinstance(each, float) else MISSING if can_be_missing(each) else 0 for each in branches)
+        numbers = tuple(each for each in branches if isinstance(each, float))
+        passes_a_blank_on = any(can_be_missing(each) for each in branches if not isinstance(each, float))
+        return (*numbers, MISSING) if passes_a_blank_on else numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +120,7 @@ class Band(Operator):
         return SUMPRODUCT(1 * (operands[0] > edges if self.edges_go_below else operands[0] >= edges))
 
     def is_doubtful(self, *values: Floats) -> Flags:
-        return np.asarray(np.any([_is_between(values[0], edge) for edge in self.edges], axis=0))
+        return np.asarray(np.any([_is_too_near(values[0], edge) for edge in self.edges], axis=0))
 
     @property
     def cuts(self) -> tuple[tuple[float, bool], ...]:

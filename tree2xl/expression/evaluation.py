@@ -7,9 +7,7 @@ import numpy as np
 
 from tree2xl.arrays import Floats
 from tree2xl.expression.nodes import Expr
-from tree2xl.expression.operators import REFUSED, Operator, Order, Variable, nodes_of
-
-_BEYOND = 1e299
+from tree2xl.expression.operators import BEYOND_ANY_INPUT, REFUSED, Operator, Order, Variable, nodes_of
 
 
 class Values:
@@ -39,8 +37,9 @@ class Values:
         if expr not in self._known:
             operands = [self[operand] for operand in expr.operands]
             result = expr.evaluate(*operands)
-            for operand in operands if self._may_refuse else ():
-                result = np.where(np.isinf(operand), REFUSED, result)
+            if self._may_refuse:
+                for operand in operands:
+                    result = np.where(np.isinf(operand), REFUSED, result)
             self._known[expr] = result
         return self._known[expr]
 
@@ -90,11 +89,12 @@ def raw_cuts_of(steps: Sequence[Operator], bounds: Floats, rounding: float) -> l
     """Bounds on a rescaled value in raw units: each exactly, and as the shortest number within `rounding` of it."""
     slack = rounding * np.maximum(np.abs(bounds), 0.5)
     found = last_raw_at_most(steps, np.concatenate([bounds, bounds - slack, bounds + slack])).reshape(3, -1)
-    # After a step such as a floor, the short number is the first that is past the cut.
-    return [
-        (cut, shortest_between(low, math.nextafter(high, math.inf)) if max(-low, high) < _BEYOND else cut)
-        for cut, low, high in found.T.tolist()
-    ]
+    cuts = []
+    for cut, low, high in found.T.tolist():
+        is_finite = max(-low, high) < BEYOND_ANY_INPUT
+        # After a step such as a floor, the short number is the first that is past the cut.
+        cuts.append((cut, shortest_between(low, math.nextafter(high, math.inf)) if is_finite else cut))
+    return cuts
 
 
 def last_raw_at_most(steps: Sequence[Operator], bounds: Floats) -> Floats:
@@ -112,7 +112,7 @@ def last_raw_at_most(steps: Sequence[Operator], bounds: Floats) -> Floats:
     edge = np.array(1e300).view(np.int64)
     low, high = np.full(len(bounds), -edge), np.full(len(bounds), edge)
     for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
+        middle = (low >> 1) + (high >> 1) + (low & high & 1)  # Their sum could overflow.
         values = as_double(middle)
         with np.errstate(over="ignore"):
             for step in rising:

@@ -215,11 +215,8 @@ class Above(Decision):
 
     def formula(self, *operands: Expr) -> Expr:
         (x,) = operands
-        cut = (
-            self.cut
-            if self.cut in (0, 0.5)
-            else Parameter("The second class is from" if self.or_equal else "The second class is above", self.cut)
-        )
+        title = "The second class is from" if self.or_equal else "The second class is above"
+        cut = self.cut if self.cut in (0, 0.5) else Parameter(title, self.cut)
         return IF(x >= cut if self.or_equal else x > cut, 2, 1)
 
     def lead(self, values: Floats) -> Floats:

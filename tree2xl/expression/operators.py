@@ -1,4 +1,4 @@
-"""The nodes of a model's own expressions: its variables, and the operators that `steps` and `links` define.
+"""The nodes of a model's own expressions: its variables, and what all operators have in common.
 
 In arrays, NaN is a missing value, and an infinity marks one that the library would refuse. In cells they are the word
 "blank" and an error.
@@ -21,6 +21,8 @@ MISSING = math.nan
 REFUSED = math.inf
 INFINITE = 1e290
 """Stands for an infinity that the model takes, as from a division by zero. It lies far beyond any other value."""
+BEYOND_ANY_INPUT = 1e299
+"""Stands for an infinite threshold, which a cell cannot hold."""
 UNKNOWN = -1.0
 """The code of a label that the model has never seen."""
 BLANK = "blank"
@@ -185,7 +187,9 @@ def special(value: float, otherwise: Expr | None = None) -> Expr:
     """A value as a cell gives it."""
     if math.isnan(value):
         return Literal(BLANK)
-    return NA() if math.isinf(value) else otherwise or Literal(value)
+    if math.isinf(value):
+        return NA()
+    return otherwise or Literal(value)
 
 
 def can_be_missing(expr: Expr) -> bool:
@@ -196,11 +200,10 @@ def rewritten(expressions: Sequence[Expr], change: Callable[[Expr], Expr]) -> li
     """With each node put through `change`, once its operands have been."""
     new: dict[Expr, Expr] = {}
     for node in nodes_of(*expressions):
-        operands = node.operands if isinstance(node, Operator) else ()
-        is_changed = any(new[each] != each for each in operands)
-        new[node] = change(
-            node.with_operands(map(new.__getitem__, operands)) if is_changed and isinstance(node, Operator) else node
-        )
+        if isinstance(node, Operator) and any(new[each] != each for each in node.operands):
+            new[node] = change(node.with_operands(new[each] for each in node.operands))
+        else:
+            new[node] = change(node)
     return [new[each] for each in expressions]
 
 
@@ -218,10 +221,12 @@ def nodes_of(*expressions: Expr) -> list[Expr]:
     found: dict[Expr, None] = {}
 
     def visit(expr: Expr) -> None:
-        if expr not in found:
-            for operand in expr.operands if isinstance(expr, Operator) else ():
+        if expr in found:
+            return
+        if isinstance(expr, Operator):
+            for operand in expr.operands:
                 visit(operand)
-            found[expr] = None
+        found[expr] = None
 
     for expression in expressions:
         visit(expression)

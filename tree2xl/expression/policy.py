@@ -11,7 +11,8 @@ from tree2xl.expression.links import Decision
 from tree2xl.expression.nodes import Expr, Setting, as_expr
 from tree2xl.expression.operators import Operator, Order
 
-CUTOFF, POINTS_SETTINGS = "Cutoff", ("Points at the base odds", "Base odds, good to bad", "Points to double the odds")
+CUTOFF = "Cutoff"
+POINTS_SETTINGS = ("Points at the base odds", "Base odds, good to bad", "Points to double the odds")
 DIGITS_OF_A_CHANCE = 12
 """A probability is rounded to these, so that three trees in ten are 0.3 in every spreadsheet."""
 _LEAST_CHANCE = 1e-9

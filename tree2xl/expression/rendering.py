@@ -40,7 +40,7 @@ class Formula(NamedTuple):
 @lru_cache(maxsize=1 << 12)
 def number_text(value: float) -> str:
     """As Excel spells it, to the 15 digits that it keeps of a number in a formula."""
-    text = f"{value + 0:.15G}"
+    text = f"{value + 0:.15G}"  # Adding 0 makes -0 into 0.
     return f"{Decimal(text):f}" if "E-0" in text else text
 
 
@@ -57,7 +57,12 @@ class _Renderer:
 
     @staticmethod
     def _address(cell: Cell) -> str:
-        row = OWN_ROW if cell.row is None else f"{{{cell.row.name}}}" if isinstance(cell.row, Hole) else cell.row
+        if cell.row is None:
+            row = OWN_ROW
+        elif isinstance(cell.row, Hole):
+            row = f"{{{cell.row.name}}}"
+        else:
+            row = str(cell.row)
         if not cell.is_fixed:
             return f"{letters(cell.column)}{row}"
         return f"{letters(cell.column)}${row}" if cell.slides_across else f"${letters(cell.column)}${row}"
@@ -78,7 +83,7 @@ class _Renderer:
             case Literal(bool(value)):
                 return str(value).upper()
             case Literal(value):
-                return number_text(float(value) + 0.0)
+                return number_text(float(value))
             case Negative(operand):
                 return "-" + self.text(operand, _TIGHTEST)
             case Span(first, last):

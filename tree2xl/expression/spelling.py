@@ -47,8 +47,9 @@ def around_own_row(text: str, row: int) -> list[str] | None:
     """Pieces that any row's number joins into that row's formula. None if it also reads rows above or below."""
     pieces, start = [], 0
     for found in _CELL.finditer(text):
-        if found[3] and not found[4]:
-            if int(found[5]) != row:
+        _, _, name, keeps_row, digits = found.groups()
+        if name and not keeps_row:
+            if int(digits) != row:
                 return None
             pieces.append(text[start : found.start(5)])
             start = found.end()
@@ -62,6 +63,10 @@ def as_we_spell(text: str) -> str:
         literal, sheet, number, truth = found.groups()
         if sheet is not None:
             return prefix(sheet.replace("''", "'"))
-        return literal or (number and number_text(float(number))) or (truth or "").upper()
+        if number:
+            return number_text(float(number))
+        if truth:
+            return truth.upper()
+        return literal or ""  # Spaces outside a text are dropped.
 
     return _SPELLED.sub(respelled, text)

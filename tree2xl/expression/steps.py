@@ -9,12 +9,21 @@ import numpy as np
 
 from tree2xl.arrays import Floats
 from tree2xl.expression.functions import ABS, AND, IF, IFERROR, INT, ISNUMBER, LN, MATCH, MAX, MIN, NA, TRUNC, VLOOKUP
-from tree2xl.expression.nodes import Expr, Parameter, Table
-from tree2xl.expression.operators import BLANK, INFINITE, MISSING, REFUSED, UNKNOWN, Operator, Order, special
+from tree2xl.expression.nodes import Expr, Parameter, Scalar, Table
+from tree2xl.expression.operators import (
+    BEYOND_ANY_INPUT,
+    BLANK,
+    INFINITE,
+    MISSING,
+    REFUSED,
+    UNKNOWN,
+    Operator,
+    Order,
+    special,
+)
 
 Ranges = Sequence[tuple[float, float]]
 CODES_TITLE = "Value and its code"
-_BELOW_ANY_INPUT = -1e299
 
 
 def _constant(value: float) -> Expr:
@@ -103,8 +112,13 @@ class Recode(Operator):
         (x,) = operands
         # The stand-in key of a column that never had a value is never looked up.
         refused = "" if self.keys == (UNKNOWN,) else "refused"
-        cells = (BLANK if math.isnan(code) else refused if math.isinf(code) else code for code in self.codes)
-        table = Table(CODES_TITLE, tuple(zip(self.keys, cells)))
+
+        def cell(code: float) -> Scalar:
+            if math.isnan(code):
+                return BLANK
+            return refused if math.isinf(code) else code
+
+        table = Table(CODES_TITLE, tuple(zip(self.keys, map(cell, self.codes))))
         found: Expr = IFERROR(VLOOKUP(x, table, 2, 0), _constant(self.other))
         if refused and any(map(math.isinf, self.codes)):
             found = IF(found.eq(refused), NA(), found)
@@ -229,7 +243,7 @@ class Log(Operator):
         return "log of 1 + value" if self.plus_one else "log"
 
     def special_ranges(self, codes: Collection[int]) -> Ranges:
-        return [(_BELOW_ANY_INPUT, math.nextafter(self._pole, -math.inf)), (self._pole, self._pole)]
+        return [(-BEYOND_ANY_INPUT, math.nextafter(self._pole, -math.inf)), (self._pole, self._pole)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ Features, outputs and the decision are expressions. Readers settle each library'
 nothing downstream asks where a model came from.
 """
 
+from tree2xl.expression.operators import BEYOND_ANY_INPUT
 from tree2xl.ir.ensemble import (
     ANY_LABEL,
     DOUBLE_EPSILON,
@@ -22,7 +23,7 @@ from tree2xl.ir.ensemble import (
     margin_variables,
 )
 from tree2xl.ir.text import Label, plain, sentence_case
-from tree2xl.ir.trees import BEYOND_ANY_INPUT, Bound, Leaf, Node, Split, Tree
+from tree2xl.ir.trees import Bound, Leaf, Node, Split, Tree
 
 __all__ = [
     "ANY_LABEL",

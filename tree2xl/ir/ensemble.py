@@ -41,7 +41,6 @@ class Input:
     """Other spellings that the name may have had."""
     takes_any_label: bool = False
     """Whether no tree uses it, so that its labels were left out and each has the code 0."""
-
     is_read_by_code: bool = False
     """Whether a user's function needs its labels, even if no tree does."""
     column: str = ""
@@ -249,16 +248,12 @@ class Ensemble:
         if not self.rivalry:
             return self
         count, words = self.rivalry.own_margins, self.rivalry.own_margin_words
-        trees, members = (
-            tuple(tree for tree in self.trees if tree.margin < count),
-            self.members[:count] if count > 1 else (),
-        )
         return replace(
             self,
-            trees=trees,
+            trees=tuple(tree for tree in self.trees if tree.margin < count),
             base=self.base[:count],
             divisors=self.divisors[:count],
-            members=members,
+            members=self.members[:count] if count > 1 else (),
             margin_words=words,
             rivalry=None,
         )
@@ -288,7 +283,9 @@ class Ensemble:
 
     @cached_property
     def used_inputs(self) -> frozenset[int]:
-        features = [*(self.features[feature] for feature in self.used_features), *filter(None, [self.offset])]
+        features = [self.features[index] for index in self.used_features]
+        if self.offset:
+            features.append(self.offset)
         return frozenset(index for feature in features for index in feature.inputs)
 
     @cached_property

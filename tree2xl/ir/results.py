@@ -9,8 +9,7 @@ from tree2xl.expression.links import Above, ClassLabel, Complement, Decision, Si
 from tree2xl.expression.nodes import Expr
 from tree2xl.expression.operators import Variable
 from tree2xl.expression.policy import DIGITS_OF_A_CHANCE, IsFromCutoff, Points
-from tree2xl.ir import Policy
-from tree2xl.ir.ensemble import Ensemble
+from tree2xl.ir.ensemble import Ensemble, Policy
 from tree2xl.ir.text import plain
 
 RECORD, PREDICTION, DECISION, POINTS = "Record", "Prediction", "Decision", "Points"
@@ -44,13 +43,16 @@ def shown_results(ensemble: Ensemble) -> list[Result]:
         results = [Result(PREDICTION, label)]
     else:
         titles = [PREDICTION] if len(outputs) == 1 else [f"{PREDICTION} {place}" for place in range(len(outputs))]
-        results = [*map(Result, titles, outputs), *([Result("Class", label)] if label else [])]
+        results = list(map(Result, titles, outputs))
+        if label:
+            results.append(Result("Class", label))
     if classes and classes.has_probabilities:
         chances = outputs if len(outputs) > 1 else (Complement(outputs[0]), outputs[0])
         results += [Result(f"Probability of {plain(each)}", chance) for each, chance in zip(classes.labels, chances)]
     if ensemble.policy and classes:
         results.append(Result(DECISION, ClassLabel(decision_at_cutoff(ensemble), classes.labels)))
-        results += [Result(POINTS, Points(outputs[-1], *ensemble.policy.points))] if ensemble.policy.points else []
+        if ensemble.policy.points:
+            results.append(Result(POINTS, Points(outputs[-1], *ensemble.policy.points)))
     if rivalry := ensemble.rivalry:
         title = f"Probability of {plain(classes.labels[1])}" if classes else PREDICTION
         results += [Result(f"{title}, by {name}", output) for name, output in zip(rivalry.names[1:], rivalry.outputs)]

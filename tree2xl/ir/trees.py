@@ -5,9 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-BEYOND_ANY_INPUT = 1e299
-"""Stands for an infinite threshold, which a cell cannot hold."""
-
 
 @dataclass(frozen=True, slots=True)
 class Bound:
@@ -74,7 +71,7 @@ class Tree:
         return 2 ** (self.depth - 1 - level)
 
     def listed_place(self, place: int) -> int:
-        """Where among those the split at this place stands."""
+        """Where among `listed_splits` the split at this place stands."""
         return self.depths[place] if self.is_symmetric else place - self.leaves_before[place]
 
     def with_splits(self, change: Callable[[Split], Split]) -> "Tree":
@@ -102,5 +99,6 @@ class Tree:
         counts, seen = [], 0
         for node in self.nodes:
             counts.append(seen)
-            seen += isinstance(node, Leaf)
+            if isinstance(node, Leaf):
+                seen += 1
         return counts
