@@ -1,6 +1,7 @@
 """Whether two sets of answers for the same records agree."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,11 +29,11 @@ class Difference:
 
 
 def own_answers(forest: Forest, scores: Scores) -> Answers:
-    rivals = _of_rivals(forest).ensemble.outputs_from(scores.margins) if forest.ensemble.rivalry else None
+    rivals = _with_rival_outputs(forest).ensemble.outputs_from(scores.margins) if forest.ensemble.rivalry else None
     return Answers(scores.outputs, scores.margins, forest.ids[scores.nodes], scores.classes, rivals=rivals)
 
 
-def _of_rivals(forest: Forest) -> Forest:
+def _with_rival_outputs(forest: Forest) -> Forest:
     assert forest.ensemble.rivalry
     other = copy.copy(forest)
     other.ensemble = replace(forest.ensemble, outputs=forest.ensemble.rivalry.outputs)
@@ -47,9 +48,8 @@ def shaped_for(ensemble: Ensemble, expected: Expected) -> Answers:
         if outputs.shape[1] == 2 and ensemble.output_count == 1:
             answers = answers.rows(slice(None), slice(1, None))
         elif outputs.shape[1] == 1 and all(plain(value) in places for value in np.unique(outputs).tolist()):
-            answers = replace(
-                answers, outputs=None, classes=np.array([places[plain(v)] for v in outputs[:, 0].tolist()])
-            )
+            classes = np.array([places[plain(value)] for value in outputs[:, 0].tolist()])
+            answers = replace(answers, outputs=None, classes=classes)
     for name, values, count in (
         ("predictions", answers.outputs, ensemble.output_count),
         ("margins", answers.margins, ensemble.margin_count),
@@ -105,44 +105,56 @@ def differences(forest: Forest, scores: Scores, found: Answers, wanted: Answers)
     """Leaves must be the same, and numbers within the rounding of the sum. `scores` are ours for the same records."""
     ensemble = forest.ensemble
     on_margins, on_outputs = forest.tolerances(scores)
-    first: dict[int, Difference] = {}
-    if found.leaves is not None and wanted.leaves is not None:
-        unequal = found.leaves != wanted.leaves
-        for record in np.flatnonzero(unequal.any(axis=1)).tolist():
-            tree = int(unequal[record].argmax())
-            ours, theirs = (plain(float(leaves[record, tree])) for leaves in (found.leaves, wanted.leaves))
-            first[record] = Difference(record, f"the leaf in tree {tree}", ours, theirs, tree)
-    of_rivals = []
+    every = list(_of_leaves(found.leaves, wanted.leaves))
     if ensemble.rivalry and wanted.rivals is not None:
-        allowed = _of_rivals(forest).tolerances(replace(scores, outputs=wanted.rivals))[1]
-        of_rivals.append(("rival's prediction", list(ensemble.rivalry.names[1:]), found.rivals, wanted.rivals, allowed))
-    for name, names, our_values, their_values, tolerance in (
-        *of_rivals,
-        (
-            ensemble.prediction_scale,
-            ensemble.output_names,
-            found.outputs,
-            wanted.outputs,
-            on_outputs + wanted.output_rounding,
-        ),
-        ("margin", ensemble.margin_names, found.margins, wanted.margins, on_margins + wanted.margin_rounding),
-    ):
-        if our_values is not None and their_values is not None:
-            for record, output in np.argwhere(~(np.abs(our_values - their_values) <= tolerance)).tolist():
-                what = f"the {name}" + (f" of {names[output]}" if len(names) > 1 else "")
-                ours, theirs = (f"{each[record, output]:.9g}" for each in (our_values, their_values))
-                first.setdefault(record, Difference(record, what, ours, theirs))
-    if found.classes is not None and wanted.classes is not None and ensemble.classes:
+        _, on_rivals = _with_rival_outputs(forest).tolerances(replace(scores, outputs=wanted.rivals))
+        every += _of_numbers("rival's prediction", ensemble.rivalry.names[1:], found.rivals, wanted.rivals, on_rivals)
+    allowed = on_outputs + wanted.output_rounding
+    every += _of_numbers(ensemble.prediction_scale, ensemble.output_names, found.outputs, wanted.outputs, allowed)
+    allowed = on_margins + wanted.margin_rounding
+    every += _of_numbers("margin", ensemble.margin_names, found.margins, wanted.margins, allowed)
+    every += _of_classes(ensemble, scores.margins, on_margins, found, wanted)
+    first: dict[int, Difference] = {}
+    for difference in every:
+        first.setdefault(difference.record, difference)
+    return [first[record] for record in sorted(first)]
+
+
+def _of_leaves(found: Ints | None, wanted: Ints | None) -> Iterator[Difference]:
+    if found is None or wanted is None:
+        return
+    unequal = found != wanted
+    for record in np.flatnonzero(unequal.any(axis=1)).tolist():
+        tree = int(unequal[record].argmax())
+        ours, theirs = (plain(float(leaves[record, tree])) for leaves in (found, wanted))
+        yield Difference(record, f"the leaf in tree {tree}", ours, theirs, tree)
+
+
+def _of_numbers(
+    scale: str, names: Sequence[str], found: Floats | None, wanted: Floats | None, tolerance: Floats
+) -> Iterator[Difference]:
+    if found is None or wanted is None:
+        return
+    is_off = ~(np.abs(found - wanted) <= tolerance)  # A NaN is off too.
+    for record in np.flatnonzero(is_off.any(axis=1)).tolist():
+        column = int(is_off[record].argmax())
+        what = f"the {scale} of {names[column]}" if len(names) > 1 else f"the {scale}"
+        yield Difference(record, what, f"{found[record, column]:.9g}", f"{wanted[record, column]:.9g}")
+
+
+def _of_classes(
+    ensemble: Ensemble, margins: Floats, tolerance: Floats, found: Answers, wanted: Answers
+) -> Iterator[Difference]:
+    if found.classes is None or wanted.classes is None or not ensemble.classes:
+        return
+    excused = near_ties(ensemble, margins, tolerance)
+    their_margins = wanted.outputs if wanted.margins is None and not ensemble.has_link else wanted.margins
+    if their_margins is not None:
         # An exact tie follows the library's rule; one that rounding made or broke can go either way.
-        is_exact = near_ties(ensemble, scores.margins)
-        their_values = wanted.outputs if wanted.margins is None and not ensemble.has_link else wanted.margins
-        is_exact &= their_values is not None and near_ties(ensemble, their_values)
+        is_exact = near_ties(ensemble, margins) & near_ties(ensemble, their_margins)
         if found.margins is not None:
             is_exact &= near_ties(ensemble, found.margins)
-        excused = near_ties(ensemble, scores.margins, on_margins) & ~is_exact
-        labels = [*map(plain, ensemble.classes.labels), "no class"]
-        for record in np.flatnonzero((found.classes != wanted.classes) & ~excused).tolist():
-            first.setdefault(
-                record, Difference(record, "the class", labels[found.classes[record]], labels[wanted.classes[record]])
-            )
-    return [first[record] for record in sorted(first)]
+        excused &= ~is_exact
+    labels = [*map(plain, ensemble.classes.labels), "no class"]
+    for record in np.flatnonzero((found.classes != wanted.classes) & ~excused).tolist():
+        yield Difference(record, "the class", labels[found.classes[record]], labels[wanted.classes[record]])

@@ -117,12 +117,8 @@ class RecordOptions:
     empty_rows: str | None = None
 
     def __post_init__(self) -> None:
-        vars(self).update(
-            {
-                name: arguments.items(name, getattr(self, name))
-                for name in ("target", "keep", "new_labels", "slices", "points")
-            }
-        )
+        for name in ("target", "keep", "new_labels", "slices", "points"):
+            vars(self)[name] = arguments.items(name, getattr(self, name))
         if self.cutoff is not None and not (isinstance(self.cutoff, Real) and 0 <= float(self.cutoff) <= 1):
             arguments.refuse("cutoff", "a probability, from 0 to 1", self.cutoff)
         if self.points is not None:
