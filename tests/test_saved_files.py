@@ -276,3 +276,15 @@ def test_expected_predictions_beside_an_index_or_an_id(save):
     model = xgb.XGBRegressor(**SMALL).fit(X[NUMBERS], y)
     wanted = model.predict(X[NUMBERS][:40])
     assert right(model.get_booster().get_dump(), X[NUMBERS][:40], wanted, expected=save(wanted)).verified
+
+
+@pytest.mark.parametrize("level", [1, 5, 9])
+def test_bzip2_at_any_level(level):
+    right(MODEL, csv(ROWS, "rows.csv.bz2", compression={"method": "bz2", "compresslevel": level}), WANTED)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_new_label_with_an_accent_where_the_encoding_is_certain(encoding):
+    table = ROWS.assign(city=["Zürich", *ROWS.city[1:]])
+    right(MODEL, csv(table, encoding=encoding), MODEL.predict(table))
+    refused("'Zürich' is not a known label.*--encoding", MODEL, csv(table, encoding="cp1252"))

@@ -22,7 +22,7 @@ from tree2xl.errors import InputError
 
 _COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 # Mostly numeric files give too few letters to tell one code page from another, so the candidates are few.

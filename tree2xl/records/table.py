@@ -75,7 +75,7 @@ class Table:
     """Where each row stands in its file, if that is one that people can edit."""
     delimiter: str = ""
     guessed_encoding: bool = False
-    """Whether it is text that is not UTF-8, in an encoding that nobody named."""
+    """Whether it is text in an encoding that neither the file nor the user named, other than UTF-8."""
     first_texts: Sequence[Sequence[Any]] = ()
     """For each column of a text file, its first cells as they are written."""
     read_as_text: Callable[[int], pd.Series] | None = None

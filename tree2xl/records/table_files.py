@@ -1,5 +1,6 @@
 """Tables in files, recognised by content: delimited text, xlsx, Parquet and libsvm."""
 
+import codecs
 import io
 import re
 from pathlib import Path
@@ -36,7 +37,9 @@ def read_table(path: Path, vocabulary: Vocabulary, encoding: str | None = None, 
     if start and _LIBSVM_LINE.search(start[0]):
         return _read_libsvm(text, path.name)
     table = read_delimited(text, path.name, vocabulary)
-    table.guessed_encoding = not encoding and not text.isascii() and not content.endswith(text.encode(errors="ignore"))
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    is_certain = encoding or is_utf16 or text.isascii() or content.endswith(text.encode(errors="ignore"))
+    table.guessed_encoding = not is_certain
     return table
 
 
