@@ -26,7 +26,8 @@ class Holding:
     def take(self, other: "Holding") -> None:
         """Also meet another's needs."""
         self.originals |= other.originals
-        self.missing = None if other.missing is None else self.missing
+        if other.missing is None:
+            self.missing = None
         self.as_objects |= other.as_objects
         self.dtype = self.dtype or other.dtype
         self.categories = self.categories or other.categories

@@ -48,11 +48,11 @@ def given_names(options: ModelOptions) -> tuple[list[str] | None, dict[str, str]
             names = as_list(names[0])
     else:
         names = list(map(str, as_list(given)))
-    refuse_bad_names(names)
+    refuse_repeated_names(names)
     return names, types
 
 
-def refuse_bad_names(names: Sequence[str]) -> None:
+def refuse_repeated_names(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f"Two features are named {quoted(name)}. Give each its own name with --feature-names.")
@@ -66,7 +66,7 @@ def names_in_order(own: Sequence[str] | None, count: int, options: ModelOptions,
         return [f"{prefix}{index}" for index in range(count)], False
     if len(names) != count:
         raise InputError(f"The model has {counted(count, 'feature')} but {counted(len(names), 'feature name')}.")
-    refuse_bad_names(names)
+    refuse_repeated_names(names)
     return names, True
 
 
@@ -164,17 +164,19 @@ def as_codes(raw: Floats, inputs: Sequence[Input]) -> Floats:
     codes = raw.copy()
     for index, source in enumerate(inputs[: raw.shape[1]]):
         if known := source.categories:
-            codes[:, index] = Recode(Variable(index), known, tuple(map(float, range(len(known)))), MISSING).evaluate(
-                raw[:, index]
-            )
+            coding = Recode(Variable(index), known, tuple(map(float, range(len(known)))), MISSING)
+            codes[:, index] = coding.evaluate(raw[:, index])
     return codes
 
 
 def as_labels(values: Floats, source: Input, originals: Mapping[str, Any], missing: Any = np.nan) -> Any:
-    """One input's values as the objects that the library was fitted on."""
-    if not source.labels:
-        return values
-    known = [originals.get(label, label) for label in source.labels]
+    """An input's codes as the labels that the library was fitted on."""
+    known = [originals.get(text, text) for text in source.labels]
     unseen = unseen_label(source) if isinstance(known[0], str) else unseen_like(known)
-    labels = [missing if math.isnan(code) else unseen if code < 0 else known[int(code)] for code in values]
-    return column_of_labels(labels, known[0])
+
+    def label(code: float) -> Any:
+        if math.isnan(code):
+            return missing
+        return unseen if code < 0 else known[int(code)]
+
+    return column_of_labels(list(map(label, values)), known[0])

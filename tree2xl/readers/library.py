@@ -10,8 +10,6 @@ from tree2xl.readers.model import Model
 from tree2xl.records.clues import Clues
 
 Read = Callable[[ModelOptions, Clues], Model]
-
-
 ReadObject = Callable[[Any, ModelOptions, Clues], Model]
 
 
@@ -19,7 +17,7 @@ class NeedsRawNames(InputError):
     """The model does not know its raw columns, so they must be named for it."""
 
 
-def _not_its_own(content: Any, name: str) -> None:
+def _not_its_own(*given: Any) -> None:
     return None
 
 
@@ -30,7 +28,7 @@ class Library:
     from_object: Callable[[Any], Read | None]
     from_bytes: Callable[[bytes, str], Read | None] = _not_its_own
     from_text: Callable[[str, str], Read | None] = _not_its_own
-    from_json: Callable[[Any, str, str], Read | None] = lambda document, text, name: None
+    from_json: Callable[[Any, str, str], Read | None] = _not_its_own
 
 
 def package_of(model: Any) -> str:

@@ -1,7 +1,7 @@
 """What a reader returns: the IR, the native library as an oracle, and a description."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from typing import Literal as OneOf
@@ -56,11 +56,20 @@ class Model:
     """Whether some value may have stood for missing in training, which the model would not show."""
     may_be_sparse: bool = False
     """Whether zeros may have been left out in training, and so counted as missing."""
-
     sparse_manners: tuple[SparseManner, ...] = ()
     """For each feature, if its members differ."""
     decision_values: tuple[Expr, ...] = ()
     """What its decision_function gives, if that is not its margins."""
+
+    @property
+    def columns_taken(self) -> Sequence[Input]:
+        """Every column that the library takes, of which the ensemble's inputs may be only some."""
+        return self.native.columns if self.native else self.ensemble.inputs
+
+    @property
+    def input_places(self) -> Sequence[int]:
+        """Each of the ensemble's inputs among `columns_taken`."""
+        return self.native.places if self.native else range(len(self.ensemble.inputs))
 
     @property
     def sparse_manner(self) -> SparseManner:
@@ -123,8 +132,9 @@ def refuse_one_class(classifier: Any) -> None:
 
 
 def refuse_options(options: ModelOptions, allowed: Collection[str], kind: str) -> None:
-    # To say that no value stands for missing is true of any model.
-    allowed = ("classes", "feature_names", *allowed, *(["missing"] if options.missing == NO_MARKER else []))
+    allowed = {"classes", "feature_names", *allowed}
+    if options.missing == NO_MARKER:  # That is true of any model.
+        allowed.add("missing")
     for name in options.given():
         if name not in allowed:
             raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")

@@ -27,8 +27,9 @@ def narrowed(model: Model) -> Model:
         constraints=tuple(ensemble.constraints[old] for old in features if old < len(ensemble.constraints)),
         columns=replace(ensemble.columns, positions=tuple(kept), width=len(ensemble.inputs)),
     )
-    native = model.native and model.native.over(narrow.inputs, kept, features)
-    if native and model.native:
+    native = None
+    if model.native:
+        native = model.native.over(narrow.inputs, kept, features)
         native.filler[model.native.places] = accepted_by(ensemble)
     note = f"The workbook has only the {len(kept):,} of the model's {len(ensemble.inputs):,} features that it uses."
     own_names = tuple(model.own_names[index] for index in kept) if model.own_names else ()

@@ -45,9 +45,8 @@ class Native(ABC):
     def over(self, inputs: Sequence[Input], places: Sequence[int], features: Sequence[int]) -> Self:
         """The same oracle for an ensemble that has only these of its inputs and features."""
         other = copy.copy(self)
-        other.places, other.features = [self.places[place] for place in places], list(features)
-        if self.features:
-            other.features = [self.features[feature] for feature in features]
+        other.places = [self.places[place] for place in places]
+        other.features = [self.features[feature] for feature in features] if self.features else list(features)
         other.columns, other.filler = list(self.columns), self.filler.copy()
         for place, source in zip(other.places, inputs):
             other.columns[place] = source

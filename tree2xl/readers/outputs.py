@@ -10,17 +10,17 @@ from tree2xl.ir import Classes, Ensemble, margin_variables
 Link = Callable[[tuple[Expr, ...]], tuple[Expr, ...]]
 
 
-def each(operator: Callable[[Expr], Expr]) -> Link:
+def on_each(operator: Callable[[Expr], Expr]) -> Link:
     return lambda values: tuple(map(operator, values))
 
 
 def sigmoid(slope: float = 1.0) -> Link:
-    return each(lambda margin: Sigmoid(margin, slope))
+    return on_each(lambda margin: Sigmoid(margin, slope))
 
 
 identity: Link = tuple
-exp = each(Exponential)
-expm1 = each(lambda margin: Exponential(margin, less_one=True))
+exp = on_each(Exponential)
+expm1 = on_each(lambda margin: Exponential(margin, less_one=True))
 
 
 def decision_on(margins: int, cut: float = 0.0, tie_picks_second: bool = False) -> Decision:

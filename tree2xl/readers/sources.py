@@ -59,9 +59,8 @@ class Source:
         """A model with more than `widest` inputs keeps only those that it uses."""
         read = self.reader
         if options.finish is not None:
-            read = partial(
-                read_finished, {name: each.reader for name, each in self.several.items()} or {"": read}, options.finish
-            )
+            readers = {name: each.reader for name, each in self.several.items()} or {"": read}
+            read = partial(read_finished, readers, options.finish)
         if options.dummies:
             read = partial(read_with_dummies, read, list(map(str, as_list(options.dummies))))
         if options.prepare is not None:
@@ -99,9 +98,9 @@ def _first(readers: Iterable[Read | None]) -> Read | None:
 
 
 def _object_reader(model: Any) -> Read:
-    return _first(each.from_object(model) for each in LIBRARIES) or partial(
-        read_wrapped, model, read_bare=_read_estimator
-    )
+    if reader := _first(each.from_object(model) for each in LIBRARIES):
+        return reader
+    return partial(read_wrapped, model, read_bare=_read_estimator)
 
 
 def _file_reader(content: bytes, name: str, trust_pickle: bool) -> Read:

@@ -1,6 +1,7 @@
 """Checks on the shape of trees, shared by the readers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,20 @@ def trees_used(trees: int, rounds: int | None, trees_per_round: int) -> int:
 
 
 def require(condition: Any, what: str) -> None:
-    """Readers turn this ValueError into a message that names the file."""
+    """Use it under `refusing_damage`, which names the file."""
     if not condition:
         raise ValueError(what)
+
+
+@contextmanager
+def refusing_damage(source: str, library: str) -> Iterator[None]:
+    """Whatever goes wrong in taking a model file apart means that it is damaged."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{source} is not a sound {library} model: {cause}. Save it again with save_model()."
+        ) from error

@@ -20,9 +20,8 @@ def unused_label_inputs(ensemble: Ensemble) -> list[int]:
 
 def _needed(ensemble: Ensemble) -> frozenset[int]:
     mixed = (index for feature in ensemble.features if len(feature.inputs) > 1 for index in feature.inputs)
-    return ensemble.used_inputs.union(
-        mixed, (index for index, source in enumerate(ensemble.inputs) if source.is_read_by_code)
-    )
+    read_by_code = (index for index, source in enumerate(ensemble.inputs) if source.is_read_by_code)
+    return ensemble.used_inputs.union(mixed, read_by_code)
 
 
 def with_any_label(model: Model, indices: Collection[int]) -> Model:

@@ -34,7 +34,7 @@ class Part:
 
     @property
     def size(self) -> int:
-        return len(self.hashes) + self.may_be_unseen
+        return len(self.hashes) + 1 if self.may_be_unseen else len(self.hashes)
 
 
 class Combination:
@@ -93,7 +93,8 @@ def _good_and_total(counts: Floats, ctr: dict[str, Any], denominator: float) -> 
         raise InputError(
             f"This model has a CTR of the type {quoted(kind)}, which tree2xl does not know. Use the default ones."
         )
-    return counts[:, border] if kind == "Buckets" else counts[:, border + 1 :].sum(axis=1), counts.sum(axis=1)
+    good = counts[:, border] if kind == "Buckets" else counts[:, border + 1 :].sum(axis=1)
+    return good, counts.sum(axis=1)
 
 
 def refuse_oversize_tables(tables: Iterable[Recode]) -> None:

@@ -109,7 +109,8 @@ def read_fitted(fitted: Any, kind: str, stored_hashes: Mapping[str, int], option
         raise InputError(f"This {kind} is not a fitted model. Call fit() first.")
     if fitted.get_text_feature_indices() or fitted.get_embedding_feature_indices():
         raise InputError("This model has text or embedding features, which no formula can follow. Train without them.")
-    loss = str(fitted.get_all_params().get("loss_function", "")).partition(":")[0]
+    training = fitted.get_all_params()
+    loss = str(training.get("loss_function", "")).partition(":")[0]
     if loss not in _LINKS:
         raise InputError(f"The CatBoost loss {quoted(loss)} is not supported. docs/models.md lists those that are.")
     leaf_counts = fitted.get_tree_leaf_counts()
@@ -129,6 +130,7 @@ def read_fitted(fitted: Any, kind: str, stored_hashes: Mapping[str, int], option
         Feature(f"{names[index]} (must be known)", Replace(Variable(index), UNKNOWN, UNKNOWN, REFUSED))
         for index in sorted(splits.incomplete)
     ]
+    importances = fitted.feature_importances_
     ensemble = Ensemble(
         tuple(inputs),
         (*splits.features, *guards),
@@ -137,12 +139,10 @@ def read_fitted(fitted: Any, kind: str, stored_hashes: Mapping[str, int], option
         outputs=link(margin_variables(width)),
         classes=_classes(fitted, width) if result == "Probability" else None,
         predicts_target=loss not in _RANKING,
-        loss=_loss(str(fitted.get_all_params()["loss_function"])),
-        constraints=_constraints(fitted.get_all_params().get("monotone_constraints") or {}, len(own)),
+        loss=_loss(str(training["loss_function"])),
+        constraints=_constraints(training.get("monotone_constraints") or {}, len(own)),
         columns=Columns(are_named=named),
-        importances=tuple(map(float, np.ravel(fitted.feature_importances_)))
-        if np.ndim(fitted.feature_importances_)
-        else (),
+        importances=tuple(map(float, np.ravel(importances))) if np.ndim(importances) else (),
     )
     labels = {source.name: list(source.labels) for source in inputs if source.labels}
     notes = []
@@ -161,7 +161,7 @@ def read_fitted(fitted: Any, kind: str, stored_hashes: Mapping[str, int], option
         options=replace(
             options, categories=None, labels=labels or None, feature_names=names if options.feature_names else None
         ),
-        training=fitted.get_all_params(),
+        training=training,
         own_names=own_names,
         notes=tuple(notes),
         assumptions=("No baseline was given in training.",) if result == "Exponent" else (),
@@ -175,15 +175,15 @@ def _loss(described: str) -> Loss:
     numbers = tuple(map(float, found[1].split(","))) if found else ()
     if name in ("Quantile", "MultiQuantile"):
         return Loss(quantiles=numbers or (0.5,))
-    return Loss(1.0 if name == "Poisson" else numbers[0] if name == "Tweedie" else 0.0)
+    if name == "Tweedie":
+        return Loss(numbers[0])
+    return Loss(1.0 if name == "Poisson" else 0.0)
 
 
 def _constraints(declared: Any, count: int) -> tuple[int, ...]:
-    return (
-        tuple(int(declared.get(str(index), 0)) for index in range(count))
-        if isinstance(declared, Mapping)
-        else tuple(declared)
-    )
+    if isinstance(declared, Mapping):
+        return tuple(int(declared.get(str(index), 0)) for index in range(count))
+    return tuple(declared)
 
 
 def _classes(fitted: Any, width: int) -> Classes:
@@ -191,8 +191,7 @@ def _classes(fitted: Any, width: int) -> Classes:
     if len(labels) != max(2, width):
         raise InputError("This model has classes that it never saw in training. Fit it without classes_count.")
     threshold = float(dict(fitted.get_metadata()).get("binclass_probability_threshold", 0.5))
-    margin = Variable(0)
-    decision = decision_on(width) if threshold == 0.5 or width > 1 else Above(Sigmoid(margin), threshold)
+    decision = decision_on(width) if threshold == 0.5 or width > 1 else Above(Sigmoid(Variable(0)), threshold)
     return Classes(class_labels(labels), decision)
 
 
@@ -203,7 +202,8 @@ class _CatBoostNative(Native):
         super().__init__(f"CatBoost {version}", ensemble.inputs, fitted.feature_names_)
         self._fitted, self._ensemble, self._result = fitted, ensemble, result
         for place, source in enumerate(ensemble.inputs):
-            self.holdings[place].originals = {EMPTY_LABEL: ""} if EMPTY_LABEL in source.labels else {}
+            if EMPTY_LABEL in source.labels:
+                self.holdings[place].originals = {EMPTY_LABEL: ""}
 
     def answer(self, X: Any, offsets: Floats | None) -> Answers:
         import catboost

@@ -31,9 +31,9 @@ def _loaded(content: bytes, form: str, name: str) -> Any:
 
 
 def _from_bytes(content: bytes, name: str) -> Read | None:
-    return (
-        partial(read_fitted, _loaded(content, "cbm", name), "model file", {}) if content.startswith(b"CBM1") else None
-    )
+    if not content.startswith(b"CBM1"):
+        return None
+    return partial(read_fitted, _loaded(content, "cbm", name), "model file", {})
 
 
 def _from_json(document: Any, text: str, name: str) -> Read | None:

@@ -118,10 +118,9 @@ class Splits:
                 nodes.append(Leaf(first_leaf, tuple(values[first_leaf]), float(covers[first_leaf])))
                 return
             place, width = len(nodes), len(values) >> level
-            cover, node = (
-                float(sum(covers[first_leaf : first_leaf + width])),
-                len(values) + 2**level - 1 + first_leaf // width,
-            )
+            cover = float(sum(covers[first_leaf : first_leaf + width]))
+            # Splits are numbered after the leaves, level by level.
+            node = len(values) + 2**level - 1 + first_leaf // width
             nodes.append(self._split(splits[-1 - level], node, place + 1, place + width, cover))
             add(level + 1, first_leaf)
             add(level + 1, first_leaf + width // 2)

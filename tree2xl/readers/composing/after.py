@@ -11,7 +11,7 @@ from tree2xl.arrays import Ints
 from tree2xl.errors import InputError, counted
 from tree2xl.expression.arithmetic import Applied, Arithmetic, weighted_sum
 from tree2xl.expression.combining import Line, Vote, normalised
-from tree2xl.expression.links import Above, Complement, Largest, Row, Sigmoid, softmax
+from tree2xl.expression.links import Above, Complement, Decision, Largest, Row, Sigmoid, softmax
 from tree2xl.expression.nodes import Expr
 from tree2xl.expression.steps import Clip, Stretch
 from tree2xl.ir import Classes, Loss
@@ -43,16 +43,17 @@ class Reading:
         return type(self.wrapper).__name__
 
     def members(self, fitted: Iterable[tuple[str, Any]], columns: Sequence[Any] | None = None) -> list[Member]:
-        options = self.options if columns is None else replace(self.options, feature_names=None)
-        clues = self.clues if columns is None else no_clues
+        """`columns` has, for each member, those of the raw columns that it was fitted on."""
+        if columns is None:
+            return [Member(name, self._member(each, self.options, self.clues)) for name, each in fitted]
+        unnamed = replace(self.options, feature_names=None)
         return [
-            Member(
-                name,
-                read_member(partial(self.read, each), options, clues),
-                None if columns is None else columns[at].tolist(),
-            )
-            for at, (name, each) in enumerate(fitted)
+            Member(name, self._member(each, unnamed, no_clues), own.tolist())
+            for (name, each), own in zip(fitted, columns)
         ]
+
+    def _member(self, fitted: Any, options: ModelOptions, clues: Clues) -> Model:
+        return read_member(partial(self.read, fitted), options, clues)
 
     def joined(self, members: list[Member], predict: Predict | None = None) -> tuple[Model, list[Results]]:
         """Unless there is `predict`, the wrapper's own is the oracle."""
@@ -62,15 +63,15 @@ class Reading:
         if members[0].columns is not None:
             names = RawNames(*names_in_order(own, self.wrapper.n_features_in_, self.options, "x"), own)
         elif own is not None and len(own) == len(names.shown):
-            others = (names_of(member.model) for member in members)
-            names = next(
-                (each for each in others if each.own and any(" " in name for name in each.own)), replace(names, own=own)
-            )
-        model, results = together(members, names, self.clues, predict or self._predict, takes_frames=True)
+            # LightGBM stores a name with underscores for its spaces, so a member that kept them is preferred.
+            every = (names_of(member.model) for member in members)
+            with_spaces = (each for each in every if each.own and any(" " in name for name in each.own))
+            names = next(with_spaces, replace(names, own=own))
+        model, results = together(members, names, self.clues, predict or self.own_answers, takes_frames=True)
         options = replace(model.options, feature_names=names.shown if self.options.feature_names else None)
         return replace(model, kind=f"{self.kind} of {model.kind}", options=options), results
 
-    def _predict(self, X: Any, parts: list[Answers]) -> Answers:
+    def own_answers(self, X: Any, parts: list[Answers]) -> Answers:
         if not hasattr(self.wrapper, "predict_proba"):
             return Answers(as_matrix(self.wrapper.predict(X.copy())))
         chances = as_matrix(self.wrapper.predict_proba(X.copy()))
@@ -80,17 +81,15 @@ class Reading:
         return places_among(np.asarray(self.wrapper.predict(X.copy())), self.wrapper.classes_)
 
     def classifier(self, model: Model, members: list[Member], results: list[Results], outputs: Sequence[Expr]) -> Model:
-        """The likeliest class wins. Of two classes, `outputs` has only the second's."""
-        decision = Above(outputs[0], 0.5) if len(outputs) == 1 else Largest(Row(tuple(outputs)))
+        """Of two classes, `outputs` has only the second's."""
         ensemble = with_outputs(
             model.ensemble,
             tuple(outputs),
             [each.model.ensemble for each in members],
             [each.outputs for each in results],
         )
-        return replace(
-            model, ensemble=replace(ensemble, classes=Classes(class_labels(self.wrapper.classes_), decision))
-        )
+        classes = Classes(class_labels(self.wrapper.classes_), _likeliest(outputs))
+        return replace(model, ensemble=replace(ensemble, classes=classes))
 
     def chances_of(self, member: Member, results: Results) -> tuple[Expr, ...]:
         """A member's probabilities. Of two classes, only the second's."""
@@ -101,6 +100,10 @@ class Reading:
                 "members that see all of the classes."
             )
         return results.outputs[-1:] if count == 2 else results.outputs
+
+
+def _likeliest(chances: Sequence[Expr]) -> Decision:
+    return Above(chances[0], 0.5) if len(chances) == 1 else Largest(Row(tuple(chances)))
 
 
 def _mean(values: Sequence[Expr], weights: Sequence[float]) -> Expr:
@@ -168,7 +171,9 @@ def _thresholded(reading: Reading) -> Model:
     on_chance = wrapper.response_method != "decision_function" and hasattr(inner, "predict_proba")
     is_tuned = hasattr(wrapper, "best_threshold_")
     cut = wrapper.best_threshold_ if is_tuned else wrapper.threshold
-    cut = float((0.5 if on_chance else 0.0) if cut == "auto" else cut)
+    if cut == "auto":
+        cut = 0.5 if on_chance else 0.0
+    cut = float(cut)
     positive = wrapper._curve_scorer._get_pos_label() if is_tuned else wrapper.pos_label
     score = reading.chances_of(member, own)[0] if on_chance else own.decision_values[0]
     decision = Above(score, cut, or_equal=True)
@@ -188,7 +193,7 @@ def _averaged(
     )
 
     def answers(X: Any, parts: list[Answers]) -> Answers:
-        whole = (predict or reading._predict)(X, parts)
+        whole = (predict or reading.own_answers)(X, parts)
         return replace(whole, margins=whole.outputs) if is_sum else whole
 
     model, results = reading.joined(members, answers)
@@ -263,8 +268,7 @@ def _folds(reading: Reading) -> Model:
     model = _averaged(reading, members, [1.0] * len(members), predict)
     ensemble, own = model.ensemble, members[0].model.ensemble.classes
     if own:
-        decision = Above(ensemble.outputs[0], 0.5) if ensemble.output_count == 1 else Largest(Row(ensemble.outputs))
-        ensemble = replace(ensemble, classes=replace(own, decision=decision))
+        ensemble = replace(ensemble, classes=replace(own, decision=_likeliest(ensemble.outputs)))
     assumed = f"The prediction is the mean of those of the {counted(len(boosters), 'fold')}."
     return replace(model, ensemble=ensemble, assumptions=(assumed, *model.assumptions))
 
@@ -288,6 +292,9 @@ def combiner_for(wrapper: Any) -> Callable[[Reading], Model] | None:
     combine = _COMBINERS.get((package_of(wrapper), type(wrapper).__name__))
     if combine is None:
         return None
-    if combine not in (_folds, _thresholded) or type(wrapper).__name__.startswith("Tuned"):
+    # A CVBooster is no estimator, and a fixed threshold needs no fit of its own.
+    if type(wrapper).__name__ not in ("CVBooster", "FixedThresholdClassifier"):
         refuse_unfitted(wrapper)
-    return None if combine is _bagging and plain_trees_of(wrapper) else combine
+    if combine is _bagging and plain_trees_of(wrapper):
+        return None  # It is read as a forest.
+    return combine

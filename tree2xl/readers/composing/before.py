@@ -106,22 +106,15 @@ def _matched(tracer: Tracer, columns: list[Column], names: Sequence[str], by_nam
 
 def _taken_by(inner: Model, tracer: Tracer, columns: list[Column], steps: Steps) -> list[Column]:
     """For each of the model's inputs."""
-    ensemble, native = inner.ensemble, inner.native
-    names = [source.name for source in (native.columns if native else ensemble.inputs)]
-    found = _matched(tracer, columns, names, steps.go_by_name and ensemble.columns.are_named)
-    is_in_order = all(one is other for one, other in zip(found, columns))
-    if (
-        is_in_order
-        and not (steps.go_by_name and ensemble.columns.are_named)
-        and ensemble.columns.are_complete
-        and len(columns) != len(names)
-    ):
+    names = [source.name for source in inner.columns_taken]
+    by_name = steps.go_by_name and inner.ensemble.columns.are_named
+    found = _matched(tracer, columns, names, by_name)
+    if not by_name and inner.ensemble.columns.are_complete and len(columns) != len(names):
         raise InputError(
             f"{sentence_case(steps.title)} gives {counted(len(columns), 'column')}, but the model takes "
-            f"{len(names):,}. "
-            "Give the steps that it was fitted with."
+            f"{len(names):,}. Give the steps that it was fitted with."
         )
-    places = native.places if native else range(len(names))
+    places = inner.input_places
     if absent := [names[place] for place in places if found[place] is None]:
         keys = [str(column.key) for column in columns]
         raise InputError(
@@ -151,11 +144,9 @@ def _with_clear_bounds(ensemble: Ensemble) -> Ensemble:
         bounds[feature] = dict(zip(own, clear_of_typed_values(list(own), ensemble.features[feature].steps)))
 
     def mended(split: Split) -> Split:
-        return (
-            replace(split, test=bounds[split.feature][split.test])
-            if split.feature in bounds and isinstance(split.test, Bound)
-            else split
-        )
+        if split.feature in bounds and isinstance(split.test, Bound):
+            return replace(split, test=bounds[split.feature][split.test])
+        return split
 
     return replace(ensemble, trees=tuple(tree.with_splits(mended) for tree in ensemble.trees))
 
@@ -205,8 +196,7 @@ class _BehindSteps(Native):
         except Exception as error:  # A user's code can raise anything.
             raise InputError(
                 f"{sentence_case(self._steps.title)} fails on a made-up record ({type(error).__name__}: "
-                f"{first_line(error)}). "
-                "It must take any records that have the raw columns."
+                f"{first_line(error)}). It must take any records that have the raw columns."
             ) from error
 
     def keeps_sparse(self, raw: Floats) -> bool:
@@ -238,9 +228,8 @@ def _with_every_label(joined: Joined) -> Floats:
         raw[: len(source.categories), index] = source.categories
     values = Values.of_inputs(raw)
     for guard in joined.tracer.guards:
-        raw = np.where(
-            np.isinf(values[guard])[:, None] & np.isin(range(raw.shape[1]), variables_of(guard)), joined.accepted, raw
-        )
+        is_refused, is_read = np.isinf(values[guard]), np.isin(range(raw.shape[1]), variables_of(guard))
+        raw = np.where(is_refused[:, None] & is_read, joined.accepted, raw)
     return raw
 
 

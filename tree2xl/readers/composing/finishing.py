@@ -67,8 +67,7 @@ def with_outputs(
 
 
 def names_of(model: Model) -> RawNames:
-    columns = model.native.columns if model.native else model.ensemble.inputs
-    shown, are_real = [source.name for source in columns], model.ensemble.columns.are_named
+    shown, are_real = [source.name for source in model.columns_taken], model.ensemble.columns.are_named
     own = model.native.names if model.native else None
     return RawNames(shown, are_real, own or (list(model.own_names) if len(model.own_names) == len(shown) else None))
 
@@ -89,7 +88,8 @@ def side_by_side_by_name(models: Mapping[str, Model]) -> tuple[list[Member], Raw
     # LightGBM stores a name with underscores for its spaces.
     spelled: dict[str, str] = {}
     for name in (name for own in every.values() for name in own.shown):
-        spelled[as_stored(name)] = name if " " in name else spelled.get(as_stored(name), name)
+        if " " in name or as_stored(name) not in spelled:
+            spelled[as_stored(name)] = name
     places = {name: place for place, name in enumerate(spelled)}
     members = [
         Member(name, model, [places[as_stored(each)] for each in every[name].shown]) for name, model in models.items()
@@ -119,16 +119,14 @@ def read_finished(reads: Mapping[str, Read], finish: Any, options: ModelOptions,
     members, names = side_by_side_by_name(models)
     model, results = together(members, names, clues, predict, takes_frames=False)
     output = finished(function, [results[place].outputs[0] for place in order], "finish=")
-    if unused := [
-        name for name, own in zip(models, results) if not set(variables_of(own.outputs[0])) <= set(variables_of(output))
-    ]:
-        raise InputError(f"finish= does not use the model {quoted(unused[0])}. Leave it out.")
+    for name, own in zip(models, results):
+        if not set(variables_of(own.outputs[0])) <= set(variables_of(output)):
+            raise InputError(f"finish= does not use the model {quoted(name)}. Leave it out.")
     ensemble = with_outputs(
         model.ensemble, (output,), [each.ensemble for each in models.values()], [each.outputs for each in results]
     )
-    words = ensemble.margin_words or (
-        "" if isinstance(output, Exponential) and not model.ensemble.has_link else "margin"
-    )
+    is_log_link = isinstance(output, Exponential) and not model.ensemble.has_link
+    words = ensemble.margin_words or ("" if is_log_link else "margin")
     return replace(
         model,
         ensemble=replace(

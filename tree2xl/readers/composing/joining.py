@@ -42,26 +42,30 @@ def features_of(
         codes = tuple(map(float, range(len(source.labels))))
         if source.labels:
             tracer.note_categories(column, source.labels)
-            tracer.in_code.update(variables_of(column.value) if source.is_read_by_code else ())
+            if source.is_read_by_code:
+                tracer.in_code.update(variables_of(column.value))
             is_same = (
                 tracer.keys(column, source.labels) == codes
                 and column.labels
                 and len(column.labels.objects) == len(codes)
             )
-            column = (
-                column if is_same and keeps_own_codes else tracer.recode(column, source.labels, codes, UNKNOWN, MISSING)
-            )
+            if not (is_same and keeps_own_codes):
+                column = tracer.recode(column, source.labels, codes, UNKNOWN, MISSING)
         elif column.labels and column.labels.objects and source.choices:
             column = tracer.recode(column, source.choices, source.choices, UNKNOWN, MISSING)
         else:
-            tracer.note_categories(column, source.choices) if source.choices else None
-            column = tracer.number(column) if native and native.takes_infinity else tracer.number(column).finite()
+            if source.choices:
+                tracer.note_categories(column, source.choices)
+            column = tracer.number(column)
+            if not (native and native.takes_infinity):
+                column = column.finite()
             if column.may_be_infinite:  # Minus infinity passes even a threshold of minus infinity.
                 column = column.then(Replace, -INFINITE, -INFINITE, -2 * BEYOND_ANY_INPUT)
         values.append(column)
     varying = next((column.expression for column in values if isinstance(column.expression, Expr)), None)
     if varying is None:
         raise InputError("The steps give the same values for every record, so there is nothing to calculate.")
+    # A feature must come from some input, so a constant is a table that gives it for every value.
     anchor = Variable(variables_of(varying)[0])
     expressions = [
         Recode(anchor, (UNKNOWN,), (value,), value, value) if isinstance(value, float) else value
@@ -71,7 +75,9 @@ def features_of(
     def on_raw_inputs(node: Expr) -> Expr:
         if isinstance(node, Variable):
             return expressions[node.index]
-        return node.of if isinstance(node, Fill) and node.by == REFUSED and not can_be_missing(node.of) else node
+        if isinstance(node, Fill) and node.by == REFUSED and not can_be_missing(node.of):
+            return node.of
+        return node
 
     def name_of(feature: Feature) -> str:
         own = model.ensemble.inputs[feature.input].name

@@ -49,8 +49,7 @@ Predict = Callable[[Any, list[Answers]], Answers]
 
 def _places(member: Member) -> list[int]:
     """Of its inputs, among the raw columns."""
-    own = member.model.native.places if member.model.native else range(len(member.model.ensemble.inputs))
-    return [place if member.columns is None else member.columns[place] for place in own]
+    return [place if member.columns is None else member.columns[place] for place in member.model.input_places]
 
 
 def together(
@@ -59,10 +58,10 @@ def together(
     """Its outputs are the first member's until they are replaced. With `takes_frames`, `predict` reads the records."""
     first = members[0].model
     if len(members) == 1 and members[0].columns is None:
-        native = first.native and _Together(members, first.native.columns, names.own, predict, takes_frames).like(
-            first.native
-        )
-        return replace(first, native=native, decision_values=()), [_results(first, 0)]
+        alone = None
+        if first.native:
+            alone = _Together(members, first.native.columns, names.own, predict, takes_frames).like(first.native)
+        return replace(first, native=alone, decision_values=()), [_results(first, 0)]
 
     ensembles = [member.model.ensemble for member in members]
     structure.refuse_oversize(
@@ -76,7 +75,7 @@ def together(
         return [
             each
             for member in members
-            for each in features_of(tracer, member.model, [raw[at] for at in _places(member)], True)
+            for each in features_of(tracer, member.model, [raw[at] for at in _places(member)], keeps_own_codes=True)
         ]
 
     joined = join(Tracer(names.shown, clues(names.shown, None)), follow, keeps_all=not names.are_real, is_sorted=False)
@@ -167,11 +166,9 @@ def _renumbered(ensembles: list[Ensemble], starts: list[int]) -> list[Tree]:
             def moved(node: Node, before: int = before, offset: int = first_feature) -> Node:
                 if isinstance(node, Split):
                     return replace(node, feature=node.feature + offset)
-                return (
-                    node
-                    if len(node.values) == width
-                    else replace(node, values=(*[0.0] * before, *node.values, *[0.0] * (width - before - 1)))
-                )
+                if len(node.values) == width:
+                    return node
+                return replace(node, values=(*[0.0] * before, *node.values, *[0.0] * (width - before - 1)))
 
             trees.append(replace(tree, nodes=tuple(map(moved, tree.nodes)), margin=start + tree.margin - before))
         first_feature += len(ensemble.features)
@@ -183,8 +180,9 @@ def _options_of(models: Sequence[Model]) -> ModelOptions:
     every = [model.options for model in models]
     categories = {name: labels for options in every for name, labels in given_categories(options).items()}
     labels: dict[str, list[Any]] = {}
-    for name, own in (item for options in every for item in (given_labels(options) or {}).items()):
-        labels[name] = list(dict.fromkeys([*labels.get(name, []), *own]))
+    for options in every:
+        for name, own in (given_labels(options) or {}).items():
+            labels[name] = list(dict.fromkeys([*labels.get(name, []), *own]))
     singles = sorted({name for options in every for name in as_list(options.float32_columns)})
     return replace(
         every[0],

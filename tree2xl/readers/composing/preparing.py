@@ -52,7 +52,7 @@ def _meanings(names: Sequence[str], raw: Sequence[str], clues: Sequence[Clue]) -
 
 def read_with_dummies(read: Read, raw: Sequence[str], options: ModelOptions, clues: Clues) -> Model:
     inner = read(options, clues)
-    own = [source.name for source in (inner.native.columns if inner.native else inner.ensemble.inputs)]
+    own = [source.name for source in inner.columns_taken]
     flags, known = _flags(inner.ensemble), clues(raw, None)
     meanings = _meanings([name for name in own if name in flags], raw, known)
     if absent := set(raw) - {column for column, _ in meanings.values()}:
@@ -65,10 +65,8 @@ def read_with_dummies(read: Read, raw: Sequence[str], options: ModelOptions, clu
     def follow(tracer: Tracer, columns: list[Column]) -> list[Column]:
         by_key = {column.key: column for column in columns}
         for name in raw:
-            tracer.dummies[f"{name}_"] = by_key[name]
-            tracer.note_categories(
-                by_key[name], [] if tracer.holds_labels(by_key[name]) else tracer.values_of(by_key[name])
-            )
+            column = tracer.dummies[f"{name}_"] = by_key[name]
+            tracer.note_categories(column, [] if tracer.holds_labels(column) else tracer.values_of(column))
         return [
             dummy(tracer, by_key[meanings[name][0]], meanings[name][1], name) if name in meanings else by_key[name]
             for name in own

@@ -73,10 +73,8 @@ def _with_target_undone(inner: Model, transformer: Any, clues: Clues) -> Model:
         inverse = transformer.inverse_func or (lambda prediction: prediction)
         function = partial(inverse, **transformer.inv_kw_args) if transformer.inv_kw_args else inverse
     elif kind == "StandardScaler" and transformer.n_features_in_ == 1:
-        scale, centre = (
-            (transformer.scale_[0] if transformer.with_std else 1),
-            (transformer.mean_[0] if transformer.with_mean else 0),
-        )
+        scale = transformer.scale_[0] if transformer.with_std else 1
+        centre = transformer.mean_[0] if transformer.with_mean else 0
 
         def function(prediction: Any) -> Any:
             return prediction * scale + centre
@@ -105,8 +103,7 @@ def _read_pipeline(parts: Unwrapped, options: ModelOptions, clues: Clues, read: 
     if count is None:
         raise NeedsRawNames(
             f"This Pipeline is not fitted, or its first step, {type(first).__name__}, does not say which "
-            "columns it takes. "
-            "Call fit() first, and give X or --feature-names."
+            "columns it takes. Call fit() first, and give X or --feature-names."
         )
     names, are_real = names_in_order(own, count, options, "x")
 

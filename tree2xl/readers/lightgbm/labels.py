@@ -44,11 +44,12 @@ class Trained:
         return 0 <= low <= high < len(labels) and low % 1 == high % 1 == 0
 
     def is_likely_to_have(self, labels: Sequence[Any]) -> bool:
+        if self.is_category:
+            return True
         codes = self.span[1] + 1 if self.span and self.span[0] == 0 else 0
         # Flags of 0 and 1 are far commoner than ordered categories of two words.
-        return self.is_category or (
-            2 * codes > len(labels) and (codes > 2 or codes == len(labels) and are_numbers(labels))
-        )
+        is_no_flag = codes > 2 or (codes == len(labels) and are_numbers(labels))
+        return 2 * codes > len(labels) and is_no_flag
 
 
 def trained_features(infos: Sequence[str], tail: str, used: Collection[int]) -> list[Trained]:
@@ -71,10 +72,11 @@ def attach_labels(
     if stored:
         return _attach_stored(stored, trained, names, given, clues)
     assumed = []
-    for index, clue in enumerate(clues(names, None) if stored is None else ()):
-        if clue.categories is not None and trained[index].is_category and index not in given:
-            given[index] = clue.categories
-            assumed.append(labels_from_frame(names[index]))
+    if stored is None:
+        for index, clue in enumerate(clues(names, None)):
+            if clue.categories is not None and trained[index].is_category and index not in given:
+                given[index] = clue.categories
+                assumed.append(labels_from_frame(names[index]))
     for index, labels in given.items():
         if not trained[index].may_have(labels):
             raise InputError(

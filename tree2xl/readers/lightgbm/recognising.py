@@ -10,9 +10,8 @@ from tree2xl.readers.lightgbm.text import read_fitted, read_text
 
 
 def _from_object(model: Any) -> Read | None:
-    return (
-        partial(read_fitted, model) if package_of(model) == "lightgbm" and type(model).__name__ != "CVBooster" else None
-    )
+    is_one_model = package_of(model) == "lightgbm" and type(model).__name__ != "CVBooster"
+    return partial(read_fitted, model) if is_one_model else None
 
 
 def _from_text(text: str, name: str) -> Read | None:

@@ -14,6 +14,7 @@ from tree2xl.errors import InputError
 from tree2xl.expression.arithmetic import Arithmetic
 from tree2xl.expression.combining import weighted_median
 from tree2xl.expression.links import softmax
+from tree2xl.expression.nodes import Expr
 from tree2xl.expression.operators import MISSING, REFUSED, Variable
 from tree2xl.expression.steps import Fill
 from tree2xl.ir import Classes, Columns, Ensemble, Feature, Input, Leaf, Loss, Rounding, Tree, margin_variables
@@ -29,8 +30,7 @@ from tree2xl.records.expected import Answers
 from tree2xl.records.labels import label_text
 from tree2xl.records.objects import is_sparse
 
-Labels = dict[int, list[Any]]
-"""The labels of each categorical column."""
+LabelsByColumn = dict[int, list[Any]]
 
 _LINKS: dict[str, Link] = {
     "IdentityLink": identity,
@@ -52,7 +52,7 @@ class _Parts:
     members: tuple[str, ...] = ()
 
 
-def _averaged(estimator: Any, labels: Labels) -> _Parts:
+def _averaged(estimator: Any, labels: LabelsByColumn) -> _Parts:
     if estimator.n_outputs_ > 1 and hasattr(estimator, "predict_proba"):
         raise InputError("A classifier of several targets is not supported. Fit and convert one model for each target.")
     members = getattr(estimator, "estimators_", [estimator])
@@ -74,10 +74,8 @@ def plain_trees_of(ensemble: Any) -> list[Any]:
     return [] if any(tree is None for tree in trees) else trees
 
 
-def _with_leaves(tree: Tree, change: Callable[[tuple[float, ...]], Sequence[float]]) -> Tree:
-    nodes = (
-        replace(node, values=tuple(change(node.values))) if isinstance(node, Leaf) else node for node in tree.nodes
-    )
+def _with_leaves(tree: Tree, values_of: Callable[[Leaf], Sequence[float]]) -> Tree:
+    nodes = (replace(node, values=tuple(values_of(node))) if isinstance(node, Leaf) else node for node in tree.nodes)
     return replace(tree, nodes=tuple(nodes))
 
 
@@ -100,18 +98,12 @@ def _member_trees(estimator: Any) -> list[Tree]:
     def in_full(member: Any, tree: Tree) -> Tree:
         shares = np.zeros((member.tree_.node_count, len(every)))
         shares[:, [every.index(each) for each in member.classes_]] = member.tree_.value[:, 0, :]
-        return replace(
-            tree,
-            nodes=tuple(
-                replace(node, values=tuple(shares[node.id].tolist())) if isinstance(node, Leaf) else node
-                for node in tree.nodes
-            ),
-        )
+        return _with_leaves(tree, lambda leaf: shares[leaf.id].tolist())
 
     return list(map(in_full, members, trees))
 
 
-def _bagged(estimator: Any, labels: Labels) -> _Parts:
+def _bagged(estimator: Any, labels: LabelsByColumn) -> _Parts:
     def on_all_columns(tree: Tree, columns: list[int]) -> Tree:
         return tree.with_splits(lambda split: replace(split, feature=columns[split.feature]))
 
@@ -120,22 +112,27 @@ def _bagged(estimator: Any, labels: Labels) -> _Parts:
         for tree, own in zip(_member_trees(estimator), estimator.estimators_features_)
     ]
     if len(getattr(estimator, "classes_", ())) == 2:
-        trees = [_with_leaves(tree, lambda shares: shares[1:]) for tree in trees]
+        trees = [_with_leaves(tree, lambda leaf: leaf.values[1:]) for tree in trees]
     return _Parts(trees, (0.0,) * len(trees[0].leaves[0].values), divisor=len(trees), cut=0.5)
 
 
-def _adaptively_boosted(estimator: Any, labels: Labels) -> _Parts:
+def _adaptively_boosted(estimator: Any, labels: LabelsByColumn) -> _Parts:
     trees = _member_trees(estimator)
     weights = estimator.estimator_weights_.tolist()
     if not hasattr(estimator, "classes_"):
         trees = [replace(tree, margin=number) for number, tree in enumerate(trees)]
-        names = tuple(f"tree {number}" for number in range(len(trees))) if len(trees) > 1 else ()
-        link: Link = (lambda margins: (weighted_median(margins, weights[: len(trees)]),)) if names else identity
-        return _Parts(trees, (0.0,) * len(trees), link, members=names)
+        if len(trees) == 1:
+            return _Parts(trees, (0.0,))
+        return _Parts(
+            trees,
+            (0.0,) * len(trees),
+            lambda margins: (weighted_median(margins, weights[: len(trees)]),),
+            members=tuple(f"tree {number}" for number in range(len(trees))),
+        )
     others = len(estimator.classes_) - 1
 
-    def votes(shares: tuple[float, ...]) -> list[float]:
-        each = [1.0 if place == np.argmax(shares) else -1 / others for place in range(len(shares))]
+    def votes(leaf: Leaf) -> list[float]:
+        each = [1.0 if place == np.argmax(leaf.values) else -1 / others for place in range(len(leaf.values))]
         return [each[1] - each[0]] if others == 1 else each
 
     trees = [replace(_with_leaves(tree, votes), weight=weight / sum(weights)) for tree, weight in zip(trees, weights)]
@@ -148,7 +145,7 @@ def _adaptively_boosted(estimator: Any, labels: Labels) -> _Parts:
     )
 
 
-def _boosted(estimator: Any, labels: Labels) -> _Parts:
+def _boosted(estimator: Any, labels: LabelsByColumn) -> _Parts:
     start = estimator.init_
     is_constant = type(start).__module__ == "sklearn.dummy" and start.strategy not in ("stratified", "uniform")
     if start != "zero" and not is_constant:
@@ -168,7 +165,7 @@ def _boosted(estimator: Any, labels: Labels) -> _Parts:
     return _Parts(trees, tuple(base.tolist()), _link(estimator), tie_picks_second=True)
 
 
-def _histogram_boosted(estimator: Any, labels: Labels) -> _Parts:
+def _histogram_boosted(estimator: Any, labels: LabelsByColumn) -> _Parts:
     stages = estimator._predictors
     structure.refuse_oversize(sum(map(len, stages)), sum(len(tree.nodes) for stage in stages for tree in stage))
     columns = sorted(range(estimator.n_features_in_), key=lambda column: column not in labels)
@@ -183,7 +180,7 @@ def _link(estimator: Any) -> Link:
     return _LINKS[name]
 
 
-_READERS: dict[str, Callable[[Any, Labels], _Parts]] = {
+_READERS: dict[str, Callable[[Any, LabelsByColumn], _Parts]] = {
     family + task: reader
     for family, reader in {
         "DecisionTree": _averaged,
@@ -225,12 +222,14 @@ def read_fitted(estimator: Any, options: ModelOptions) -> Model:
 
     names, named = names_in_order(getattr(estimator, "feature_names_in_", None), estimator.n_features_in_, options, "x")
     refuses_blanks = not labels and not _takes_missing(estimator)
-    columns = [
-        categorical_input(name, labels[index], Variable(index), unseen=MISSING)
-        if index in labels
-        else (Input(name), Fill(Variable(index), REFUSED) if refuses_blanks else Variable(index))
-        for index, name in enumerate(names)
-    ]
+
+    def column(index: int, name: str) -> tuple[Input, Expr]:
+        value = Variable(index)
+        if index in labels:
+            return categorical_input(name, labels[index], value, unseen=MISSING)
+        return Input(name), Fill(value, REFUSED) if refuses_blanks else value
+
+    columns = [column(index, name) for index, name in enumerate(names)]
     classes = None
     if hasattr(estimator, "predict_proba"):
         refuse_one_class(estimator)
@@ -283,7 +282,7 @@ def _constraints(estimator: Any, names: list[str]) -> tuple[int, ...]:
     return tuple(map(int, as_list(declared)))
 
 
-def _labels(estimator: Any) -> Labels:
+def _labels(estimator: Any) -> LabelsByColumn:
     flags = getattr(estimator, "is_categorical_", None)
     if flags is None or not flags.any():
         return {}
@@ -307,7 +306,7 @@ def _takes_missing(estimator: Any) -> bool:
 class _SklearnNative(Native):
     takes_missing_when_sparse = False
 
-    def __init__(self, estimator: Any, ensemble: Ensemble, labels: Labels) -> None:
+    def __init__(self, estimator: Any, ensemble: Ensemble, labels: LabelsByColumn) -> None:
         import sklearn
 
         names = getattr(estimator, "feature_names_in_", None)
@@ -315,9 +314,8 @@ class _SklearnNative(Native):
         self._estimator, self._ensemble = estimator, ensemble
         self.takes_infinity = hasattr(estimator, "_predictors")
         for column, each in labels.items():
-            self.holdings[column].originals = (
-                {label_text(label): label for label in each} if self.columns[column].labels else {}
-            )
+            if self.columns[column].labels:
+                self.holdings[column].originals = {label_text(label): label for label in each}
 
     def answer(self, X: Any, offsets: Floats | None) -> Answers:
         estimator = self._estimator
@@ -337,7 +335,8 @@ class _SklearnNative(Native):
             return estimator.apply(X)
         if hasattr(estimator, "_predictors"):
             return self._histogram_leaves(X)
-        X, members = X.tocsr() if is_sparse(X) else np.asarray(X), plain_trees_of(estimator)
+        X = X.tocsr() if is_sparse(X) else np.asarray(X)
+        members = plain_trees_of(estimator)
         columns = getattr(estimator, "estimators_features_", [slice(None)] * len(members))
         return np.column_stack([member.apply(X[:, own]) for member, own in zip(members, columns)])
 

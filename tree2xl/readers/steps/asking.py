@@ -17,7 +17,7 @@ from tree2xl.ir import BEYOND_ANY_INPUT
 from tree2xl.readers.holding import frame_of
 from tree2xl.readers.inputs import column_of_labels, is_missing, unseen_like
 from tree2xl.readers.steps.columns import REFUSAL, Column, Tracer
-from tree2xl.readers.steps.fitted import Fitted, as_single
+from tree2xl.readers.steps.fitted import rounded_to_single
 from tree2xl.records.labels import label_text
 from tree2xl.records.objects import is_sparse
 
@@ -69,10 +69,14 @@ def _ask(step: Any, keys: list[Any], usual: list[Any], questions: dict[int, Ques
         return pd.DataFrame(found.toarray() if is_sparse(found) else found)
 
     def or_refusals(trials: list[tuple[int, Any]]) -> list[Any]:
+        if not trials:
+            return []
         try:
-            return list(results_for(trials).to_numpy(dtype=object)) if trials else []
+            return list(results_for(trials).to_numpy(dtype=object))
         except (ValueError, TypeError, KeyError):
-            return [or_refusals([each])[0] for each in trials] if len(trials) > 1 else [[REFUSAL] * known.shape[1]]
+            if len(trials) == 1:
+                return [[REFUSAL] * known.shape[1]]
+            return [or_refusals([each])[0] for each in trials]
 
     known = results_for(
         [(0, usual[0]), *((place, value) for place, each in questions.items() for value in each.values)]
@@ -90,7 +94,9 @@ def _ask(step: Any, keys: list[Any], usual: list[Any], questions: dict[int, Ques
 
 
 def _is_same(one: Any, other: Any) -> bool:
-    return is_missing(other) if is_missing(one) else not is_missing(other) and bool(one == other)
+    if is_missing(one) or is_missing(other):
+        return is_missing(one) and is_missing(other)
+    return bool(one == other)
 
 
 def by_asking(
@@ -111,12 +117,10 @@ def by_asking(
     passing = {column.key: column for place, column in enumerate(columns) if place not in questions}
     sources, guards = {}, {}
     for place, question in questions.items():
-        source, known = (
-            (bands[place], list(map(float, range(len(question.values)))))
-            if place in bands
-            else (columns[place], question.values)
-        )
-        if place not in bands:
+        if place in bands:
+            source, known = bands[place], list(map(float, range(len(question.values))))
+        else:
+            source, known = columns[place], question.values
             tracer.note_categories(source, known)
         sources[place] = source, known
         marks = [REFUSED if row[0] is REFUSAL else 0 for row in reply.by_column[place]]
@@ -146,15 +150,8 @@ def by_asking(
             raise InputError(
                 f"This {kind} passes unknown values of {quoted(columns[place].name)} on. Have it encode them."
             )
-        result = _result(
-            tracer,
-            *sources[place],
-            found,
-            other,
-            blank,
-            f"{kind} {owned[place]}" if owned[place] > 1 else kind,
-            place in bands,
-        )
+        title = f"{kind} {owned[place]}" if owned[place] > 1 else kind
+        result = _result(tracer, *sources[place], found, other, blank, title, is_band=place in bands)
         results.append(replace(result, key=key))
     # A flag has no table of its own, and so refuses nothing.
     flagged = {each.expression.of for each in results if isinstance(each.expression, Equals)}
@@ -185,7 +182,7 @@ def banded(
         column = column.then(Replace, edges[0], edges[0], band_question(edges).values[1])
     if column.is_single:
         tracer.in_single(column)
-        column = column.then(Fitted, as_single, "Rounding to float32", True)
+        column = column.then(rounded_to_single)
     return replace(
         column.then(Band, tuple(edges) or (BEYOND_ANY_INPUT,), edges_go_below), is_single=False, may_be_infinite=False
     )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tree2xl.errors import InputError, quoted
 from tree2xl.expression.arithmetic import Applied
-from tree2xl.expression.evaluation import applied, steps_of, variables_of
+from tree2xl.expression.evaluation import applied, refusing_parts, steps_of, variables_of
 from tree2xl.expression.nodes import Expr
 from tree2xl.expression.operators import INFINITE, MISSING, REFUSED, UNKNOWN, Operator, Variable, can_be_missing
 from tree2xl.expression.steps import Fill, Finite, Log, Recode, Replace
@@ -57,6 +57,10 @@ class Column:
                 f"{quoted(self.name)} is the same in every record, which this step cannot follow. Drop it."
             )
         return self.expression
+
+    @property
+    def inputs(self) -> Sequence[int]:
+        return () if isinstance(self.expression, float) else variables_of(self.expression)
 
     @property
     def is_unchanged(self) -> bool:
@@ -147,8 +151,9 @@ class Tracer:
         found = self._clues[labels.input].values() if labels and labels.input is not None else []
         if labels and self.holds_labels(column):
             return [*labels.objects.values(), *self._new_among(found, labels)]
-        top = column.expression
-        return found if column.raw_input is not None else sorted(set(top.codes)) if isinstance(top, Recode) else []
+        if column.raw_input is not None:
+            return found
+        return sorted(set(column.expression.codes)) if isinstance(column.expression, Recode) else []
 
     def _new_among(self, values: Sequence[Any], labels: Labels) -> list[Any]:
         """In a file, another spelling of a label that a step has named is that label."""
@@ -168,10 +173,12 @@ class Tracer:
 
     def clue_for(self, column: Column, own: Sequence[Clue]) -> Clue:
         """For the model that takes it. Only a column that passes through unchanged can reach that as a category."""
+        if isinstance(column.expression, Variable):
+            clue = own[column.expression.index]
+        else:
+            clue = Clue(is_computed=column.labels is None)
         return replace(
-            own[column.expression.index]
-            if isinstance(column.expression, Variable)
-            else Clue(is_computed=column.labels is None),
+            clue,
             is_single=column.is_single,
             values=lambda: self.values_of(column),
             holds_text=lambda: self.holds_labels(column),
@@ -205,18 +212,20 @@ class Tracer:
         return tuple(codes[label_text(value)] for value in values)
 
     def note_categories(self, column: Column, known: Sequence[Any]) -> None:
-        if not isinstance(column.expression, float):
-            self.encoded.update(variables_of(column.expression))
+        self.encoded.update(column.inputs)
         if known and are_numbers(known) and column.raw_input is not None:
             self.choices[column.raw_input].update(self.keys(column, known))
+
+    def note_guards(self, columns: Sequence[Column]) -> None:
+        varying = (column.expression for column in columns if isinstance(column.expression, Expr))
+        self.guards |= dict.fromkeys(refusing_parts(*varying))
 
     def recode(
         self, column: Column, known: Sequence[Any], codes: Sequence[float], other: float, missing: float
     ) -> Column:
+        pairs = {key: code for key, code in zip(self.keys(column, known), codes) if not math.isnan(key)}
         # With no known value, as in a column that was always missing, any key that changes nothing will do.
-        pairs = {key: code for key, code in zip(self.keys(column, known), codes) if not math.isnan(key)} or {
-            UNKNOWN: other
-        }
+        pairs = pairs or {UNKNOWN: other}
         other, missing, *settled = [
             MISSING if math.isnan(code) else float(code) for code in (other, missing, *pairs.values())
         ]
@@ -250,7 +259,7 @@ class Tracer:
     def in_single(self, *columns: Column) -> None:
         """A step calculates on these in float32, so the library must be given them so."""
         for column in columns:
-            for index in () if isinstance(column.expression, float) else variables_of(column.expression):
+            for index in column.inputs:
                 if self._clues[index].is_single:
                     self.singles.add(index)
                     self._clues[index].note_single()

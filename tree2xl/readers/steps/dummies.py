@@ -34,7 +34,10 @@ def dummies_of(tracer: Tracer, column: Column, start: str, drop_first: bool, dum
     tracer.note_categories(column, labels if are_numbers(labels) else ())
     if not (column.labels and column.labels.are_categories):
         labels = sorted(labels, key=lambda label: (isinstance(label, str), label))
-    labels = [*labels, *([np.nan] if dummy_na else [])][1 if drop_first else 0 :]
+    if dummy_na:
+        labels = [*labels, np.nan]
+    if drop_first:
+        labels = labels[1:]
     return [dummy(tracer, column, label, f"{start}{label}") for label in labels]
 
 
@@ -73,14 +76,17 @@ def meaning_of(name: str, values: Mapping[str, Sequence[Any]], numeric: Collecti
         if start in numeric and rest != _BLANK:
             number = _TRUTHS.get(rest, pd.to_numeric(rest, errors="coerce"))
             if not is_missing(number):
-                (certain if number in known else possible).append(
-                    (start, number.item() if isinstance(number, np.generic) else number)
-                )
+                reading = start, number.item() if isinstance(number, np.generic) else number
+                if number in known:
+                    certain.append(reading)
+                else:
+                    possible.append(reading)
             continue
-        alike = [each for each in known if str(each) == rest] or [
-            each for each in known if as_stored(str(each)) == rest
-        ]
-        certain += [(start, each) for each in alike] + ([(start, np.nan)] if rest == _BLANK else [])
+        same = [each for each in known if str(each) == rest]
+        alike = same or [each for each in known if as_stored(str(each)) == rest]
+        certain += [(start, each) for each in alike]
+        if rest == _BLANK:
+            certain.append((start, np.nan))
         possible.append((start, rest))
     found = certain or possible
     if len(found) > 1:

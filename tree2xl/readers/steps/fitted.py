@@ -58,19 +58,20 @@ class Fitted(Operator):
         cuts = raw_cuts_of([self], bounds, rounding)
         if not self.is_single:
             return cuts
-        return [
-            (
-                cut,
-                shortest_between(
-                    min(near, cut - abs(cut) * SINGLE_EPSILON), max(near, cut + abs(cut) * SINGLE_EPSILON)
-                ),
-            )
-            for cut, near in cuts
-        ]
+
+        def readable(cut: float, near: float) -> float:
+            reach = abs(cut) * SINGLE_EPSILON
+            return shortest_between(min(near, cut - reach), max(near, cut + reach))
+
+        return [(cut, readable(cut, near)) for cut, near in cuts]
 
 
 def as_single(values: Floats) -> Floats:
     return values.astype(np.float32)
+
+
+def rounded_to_single(of: Expr) -> Fitted:
+    return Fitted(of, as_single, "Rounding to float32", is_single=True)
 
 
 def _absorbed(step: Expr) -> Expr:
@@ -86,12 +87,12 @@ def _absorbed(step: Expr) -> Expr:
     if isinstance(step, Fill):
         if takes_blanks or not can_be_missing(fitted.of):
             return fitted
-        return (
-            replace(fitted, of=Fill(fitted.of, REFUSED)) if math.isinf(step.by) else replace(fitted, for_blank=step.by)
-        )
+        if math.isinf(step.by):
+            return replace(fitted, of=Fill(fitted.of, REFUSED))
+        return replace(fitted, for_blank=step.by)
     if isinstance(step, IsMissing) and not takes_blanks:
         return IsMissing(fitted.of)
-    if step.cuts and step.order is Order.RISING or isinstance(step, Compare) and len(step.cuts) == 1:
+    if (step.cuts and step.order is Order.RISING) or (isinstance(step, Compare) and len(step.cuts) == 1):
         lasts = fitted.last_at_most(*(cut if below else math.nextafter(cut, -math.inf) for cut, below in step.cuts))
         band: Expr = Band(fitted.of, tuple(lasts), edges_go_below=True)
         if isinstance(step, Compare):
@@ -108,8 +109,8 @@ def _absorbed(step: Expr) -> Expr:
         if below == high:
             return fitted
         # A blank has its own value here, so it must be filled in before some numbers are made blank.
-        (stand_in,) = fitted.last_at_most(fitted.for_blank)
-        return _absorbed(replace(step, of=replace(fitted, of=Fill(fitted.of, stand_in), for_blank=MISSING)))
+        (raw_for_blank,) = fitted.last_at_most(fitted.for_blank)
+        return _absorbed(replace(step, of=replace(fitted, of=Fill(fitted.of, raw_for_blank), for_blank=MISSING)))
     if step.order is Order.RISING and not step.special_ranges(()):
         return Fitted(fitted.of, lambda x: step.evaluate(fitted.evaluate(x)), fitted.kind, fitted.is_single, for_blank)
     remedy = (
@@ -145,11 +146,9 @@ def without_fitted_steps(ensemble: Ensemble) -> Ensemble:
         if not isinstance(expression, Fitted):
             return Feature(feature.name, expression)
         bare = Feature(feature.name, expression.of)
-        return (
-            replace(bare, name=ensemble.inputs[bare.input].name)
-            if bare.keeps_order and not rescalings(bare.steps)
-            else bare
-        )
+        if bare.keeps_order and not rescalings(bare.steps):
+            return replace(bare, name=ensemble.inputs[bare.input].name)
+        return bare
 
     features = tuple(map(in_raw_units, ensemble.features, expressions))
     trees = tuple(tree.with_splits(moved) for tree in ensemble.trees) if fitted else ensemble.trees
@@ -159,7 +158,8 @@ def without_fitted_steps(ensemble: Ensemble) -> Ensemble:
 def _raw_bound(bound: Bound, cut: float, readable: float) -> Bound:
     if abs(bound.last_left) >= BEYOND_ANY_INPUT:
         return bound
-    raw = double_at_most(cut if abs(cut) < MAGNITUDE else math.copysign(BEYOND_ANY_INPUT, cut))
     if abs(cut) < MAGNITUDE:
-        raw = replace(raw, readable=readable, readable_inclusive=readable <= cut)
+        raw = replace(double_at_most(cut), readable=readable, readable_inclusive=readable <= cut)
+    else:
+        raw = double_at_most(math.copysign(BEYOND_ANY_INPUT, cut))
     return replace(raw, printed=f"{bound.printed}, once transformed")

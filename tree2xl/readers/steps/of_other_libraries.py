@@ -51,10 +51,11 @@ def engine_binner(tracer: Tracer, step: Any, columns: list[Column]) -> list[Colu
         place: [float(edge) for edge in step.binner_dict_[key] if math.isfinite(edge)] for key, place in places.items()
     }
     questions = {place: band_question(each) for place, each in edges.items()}
-    bands = {
-        place: banded(tracer, columns[place].finite(), edges[place], True, math.isfinite(step.binner_dict_[key][0]))
-        for key, place in places.items()
-    }
+    bands = {}
+    for key, place in places.items():
+        takes_lowest = math.isfinite(step.binner_dict_[key][0])
+        column = columns[place].finite()
+        bands[place] = banded(tracer, column, edges[place], edges_go_below=True, takes_lowest=takes_lowest)
     return by_asking(tracer, step, columns, questions, bands)
 
 

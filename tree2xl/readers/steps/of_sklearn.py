@@ -13,7 +13,6 @@ import numpy as np
 from tree2xl.arrays import Floats
 from tree2xl.errors import InputError, quoted
 from tree2xl.expression.arithmetic import weighted_sum
-from tree2xl.expression.evaluation import refusing_parts
 from tree2xl.expression.nodes import Expr
 from tree2xl.expression.operators import MISSING, REFUSED
 from tree2xl.expression.steps import Clip, Equals, Fill, IsMissing, Replace, Standardise, Stretch
@@ -25,12 +24,13 @@ from tree2xl.readers.steps.columns import Column, Follow, Tracer
 from tree2xl.readers.steps.fitted import Fitted
 from tree2xl.readers.tracing.calculating import arithmetic
 
+_SCALES = ("mean_", "center_", "scale_", "min_")
+
 
 def imputer(tracer: Tracer, step: Any, columns: list[Column]) -> list[Column]:
     marker, columns = step.missing_values, [column.finite() for column in columns]
-    fills = (
-        step.statistics_.astype(np.float32) if all(each.is_single for each in columns) else step.statistics_
-    ).tolist()
+    is_single = all(column.is_single for column in columns)
+    fills = (step.statistics_.astype(np.float32) if is_single else step.statistics_).tolist()
     for index, (column, fill) in enumerate(zip(columns, fills)):
         if marker is None and column.raw_input is not None:
             tracer.holdings[column.raw_input].missing = None
@@ -68,9 +68,6 @@ def _alone(step: Any, place: int, attributes: Sequence[str]) -> Any:
         if (own := getattr(step, name, None)) is not None:
             setattr(one, name, own[..., [place]] if isinstance(own, np.ndarray) else _alone(own, place, _SCALES))
     return one
-
-
-_SCALES = ("mean_", "center_", "scale_", "min_")
 
 
 def keeping_order(*attributes: str) -> Follow:
@@ -124,7 +121,8 @@ def _fitted_numbers(column: Column, *numbers: float) -> list[float]:
 
 
 def _standardised(column: Column, place: int, centres: Any, scales: Any) -> Column:
-    centre, scale = 0.0 if centres is None else centres[place], 1.0 if scales is None else scales[place]
+    centre = 0.0 if centres is None else centres[place]
+    scale = 1.0 if scales is None else scales[place]
     return column.then(Standardise, *_fitted_numbers(column, centre, scale))
 
 
@@ -179,9 +177,7 @@ def selector(tracer: Tracer, step: Any, columns: list[Column]) -> list[Column]:
             step.transform(frame_of([np.array([np.nan])] * len(columns), getattr(step, "feature_names_in_", None)))
     except ValueError:
         columns = [column.finite().present() for column in columns]
-        tracer.guards |= dict.fromkeys(
-            refusing_parts(*(each.expression for each in columns if isinstance(each.expression, Expr)))
-        )
+        tracer.note_guards(columns)
     return [column for column, is_kept in zip(columns, step.get_support()) if is_kept]
 
 

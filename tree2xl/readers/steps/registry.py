@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from tree2xl.errors import InputError
-from tree2xl.expression.evaluation import refusing_parts
-from tree2xl.expression.nodes import Expr
 from tree2xl.expression.operators import REFUSED
 from tree2xl.expression.steps import Fill, Log
 from tree2xl.readers.library import package_of
@@ -41,9 +39,7 @@ def through(tracer: Tracer, step: Any, columns: list[Column]) -> list[Column]:
         results = [
             replace(each, in_array=_gives_array(step, package)) for each in _with_own_keys(step, columns, results)
         ]
-    tracer.guards |= dict.fromkeys(
-        refusing_parts(*(each.expression for each in results if isinstance(each.expression, Expr)))
-    )
+    tracer.note_guards(results)
     return results
 
 
@@ -57,10 +53,8 @@ def _gives_array(step: Any, package: str) -> bool:
 
     if package != "sklearn":
         return not getattr(step, "return_df", True)
-    return (
-        getattr(step, "_sklearn_output_config", {}).get("transform", sklearn.get_config()["transform_output"])
-        == "default"
-    )
+    settings = getattr(step, "_sklearn_output_config", {})
+    return settings.get("transform", sklearn.get_config()["transform_output"]) == "default"
 
 
 def _with_own_keys(step: Any, columns: list[Column], results: list[Column]) -> list[Column]:
@@ -117,7 +111,7 @@ def _function(tracer: Tracer, step: Any, columns: list[Column]) -> list[Column]:
             tracer.number(each).then(Log, function is np.log1p, name=f"{function.__name__}({each.name})")
             for each in columns
         ]
-    results = traced(tracer, partial(function, **step.kw_args or {}), columns, "The FunctionTransformer")
+    results = traced(tracer, partial(function, **(step.kw_args or {})), columns, "The FunctionTransformer")
     return _with_own_keys(step, columns, results) if step.feature_names_out else results
 
 

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from tree2xl.expression.steps import Clip, Fill, IsMissing, Replace
 from tree2xl.ir import BEYOND_ANY_INPUT, plain
 from tree2xl.readers.inputs import is_missing
 from tree2xl.readers.steps.columns import REFUSAL, Column, Labels, Tracer
-from tree2xl.readers.steps.fitted import Fitted, as_single
+from tree2xl.readers.steps.fitted import Fitted, as_single, rounded_to_single
 from tree2xl.readers.thresholds import to_single
 from tree2xl.records.labels import label_text
 
@@ -96,7 +96,7 @@ def _bracketed(column: Column) -> str:
 
 def arithmetic(tracer: Tracer, left: Any, symbol: Sign, right: Any) -> Column:
     a, b = _numbers(tracer, left, right)
-    if symbol in "+*" and a.is_truth and b.is_truth:
+    if symbol in ("+", "*") and a.is_truth and b.is_truth:
         return logical(tracer, a, b, is_either=symbol == "+")
     if symbol == "^" and b.expression == 0.5 and not a.may_be_infinite:
         return function(tracer, "sqrt", a)
@@ -139,9 +139,11 @@ def function(tracer: Tracer, name: str, value: Any) -> Column:
 def rounded(tracer: Tracer, value: Column, decimals: int) -> Column:
     if not decimals:
         return function(tracer, "rint", value)
-    there, back = ("*", "/") if decimals > 0 else ("/", "*")
-    scaled = function(tracer, "rint", arithmetic(tracer, value, cast(Sign, there), 10.0 ** abs(decimals)))
-    return replace(arithmetic(tracer, scaled, cast(Sign, back), 10.0 ** abs(decimals)), name=f"round({value.name})")
+    there: Sign = "*" if decimals > 0 else "/"
+    back: Sign = "/" if decimals > 0 else "*"
+    scale = 10.0 ** abs(decimals)
+    scaled = function(tracer, "rint", arithmetic(tracer, value, there, scale))
+    return replace(arithmetic(tracer, scaled, back, scale), name=f"round({value.name})")
 
 
 def compared(tracer: Tracer, left: Any, relation: Relation, right: Any) -> Column:
@@ -164,7 +166,7 @@ def compared(tracer: Tracer, left: Any, relation: Relation, right: Any) -> Colum
         return Column(name, float(relation == "<>"), is_truth=True)
     if a.is_single and isinstance(b.expression, float) and relation not in ("=", "<>"):
         tracer.in_single(a)
-        a, b = a.then(Fitted, as_single, "Rounding to float32", True), replace(b, expression=to_single(b.expression))
+        a, b = a.then(rounded_to_single), replace(b, expression=to_single(b.expression))
     return replace(_built(name, lambda x, y: Compare(x, relation, y), a, b), is_truth=True, is_single=False)
 
 
@@ -172,7 +174,7 @@ def among(tracer: Tracer, column: Column, values: Sequence[Any]) -> Column:
     tracer.holds_labels(column)
     known = [value for value in values if not is_missing(value)]
     known = [as_column(each).expression if isinstance(each, float) else each for each in known]
-    result = tracer.mapped(column, known, [True] * len(known), False, len(known) < len(values))
+    result = tracer.mapped(column, known, [True] * len(known), other=False, missing=len(known) < len(values))
     return replace(result, name=f"{column.name} is listed")
 
 
@@ -200,7 +202,8 @@ def logical(tracer: Tracer, left: Any, right: Any, is_either: bool) -> Column:
         (truth(tracer, left), truth(tracer, right)), key=lambda each: isinstance(each.expression, float)
     )
     if isinstance(other.expression, float):
-        return other if other.expression == is_either else one
+        settles_it = other.expression == (1 if is_either else 0)
+        return other if settles_it else one
     return replace(extreme(tracer, one, other, is_highest=is_either), is_truth=True)
 
 
@@ -295,12 +298,13 @@ def replaced(tracer: Tracer, column: Column, changes: Mapping[Any, Any]) -> Colu
         return replace(mapped(tracer, column, numbers, REFUSAL), name=column.name)
     olds, news = ([as_column(each).expression for each in side] for side in (numbers, numbers.values()))
     result = column
-    if any(new in olds or new != new and any(old != old for old in olds) for new in news):
+    is_chained = any(new in olds for new in news) or (any(map(is_missing, olds)) and any(map(is_missing, news)))
+    if is_chained:
         for old, new in numbers.items():  # Each is asked of the column as it was.
             result = chosen(tracer, among(tracer, column, [old]), new, result)
         return replace(result, name=column.name)
     for old, by in zip(olds, news):
-        result = result.then(Fill, by) if old != old else result.then(Replace, old, old, by)
+        result = result.then(Fill, by) if is_missing(old) else result.then(Replace, old, old, by)
     is_infinite = column.may_be_infinite and not {INFINITE, -INFINITE} <= set(olds)
     return replace(
         result, is_truth=False, may_be_infinite=is_infinite or any(new in (INFINITE, -INFINITE) for new in news)
@@ -324,7 +328,8 @@ def by_label(tracer: Tracer, column: Column, change: Callable[[pd.Series], Any],
             "DataFrame with that text"
         )
     others_stay &= column.labels.input is not None
-    tracer.in_code.update(() if others_stay else variables_of(column.value))
+    if not others_stay:
+        tracer.in_code.update(variables_of(column.value))
     with warnings.catch_warnings(action="ignore"):
         results = list(change(pd.Series(known, dtype=object))) if known else []
         try:

@@ -16,7 +16,7 @@ from tree2xl.expression.operators import MISSING
 from tree2xl.expression.steps import Fill
 from tree2xl.readers.steps.asking import banded
 from tree2xl.readers.steps.columns import Column, Labels, Tracer
-from tree2xl.readers.steps.fitted import Fitted, as_single
+from tree2xl.readers.steps.fitted import rounded_to_single
 from tree2xl.readers.tracing.calculating import (
     Untraceable,
     among,
@@ -157,8 +157,7 @@ def _as_type(tracer: Tracer, column: Column, dtype: Any) -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         return column if dtype.categories is None else categorical(tracer, column, dtype.categories.tolist())
     if dtype.kind in "OUT":
-        is_as_it_was = pd.api.types.is_object_dtype(dtype)
-        if is_as_it_was:
+        if pd.api.types.is_object_dtype(dtype):
             return column
         if tracer.holds_numbers(column):
             raise Untraceable(f"turns the numbers of {quoted(column.name)} into text. Give that column as text in X")
@@ -169,18 +168,16 @@ def _as_type(tracer: Tracer, column: Column, dtype: Any) -> Column:
         return truth(tracer, column, must_be_one=False)
     number = replace(column, labels=None, is_truth=False)
     if dtype.kind in "iu":
-        # pandas's own integers keep blanks.
-        number = number.finite().present() if isinstance(dtype, np.dtype) else number
-        return (
-            number
-            if column.is_truth
-            else replace(function(tracer, "trunc", replace(number, is_single=False)), name=column.name)
-        )
+        if isinstance(dtype, np.dtype):  # pandas's own integers keep blanks.
+            number = number.finite().present()
+        if column.is_truth:
+            return number
+        return replace(function(tracer, "trunc", replace(number, is_single=False)), name=column.name)
     if dtype.kind != "f" or dtype.itemsize < 4:
         raise Untraceable(f"uses the type {dtype}, which cannot be traced")
     if dtype.itemsize > 4 or column.is_truth or column.is_single:
         return replace(number, is_single=column.is_single and dtype.itemsize == 4)
-    return replace(number.then(Fitted, as_single, "Rounding to float32", True), is_single=True)
+    return replace(number.then(rounded_to_single), is_single=True)
 
 
 def categorical(tracer: Tracer, column: Column, categories: list[Any]) -> Column:
@@ -215,9 +212,8 @@ def _replace(is_frame: bool, to_replace: Any, value: Any = _NOT_GIVEN) -> Plan:
 def _between(is_frame: bool, left: Any, right: Any, inclusive: str = "both") -> Plan:
     def operation(tracer: Tracer, x: Column, low: Any, high: Any) -> Column:
         above = compared(tracer, x, ">=" if inclusive in ("both", "left") else ">", low)
-        return logical(
-            tracer, above, compared(tracer, x, "<=" if inclusive in ("both", "right") else "<", high), is_either=False
-        )
+        below = compared(tracer, x, "<=" if inclusive in ("both", "right") else "<", high)
+        return logical(tracer, above, below, is_either=False)
 
     return operation, (left, right)
 

@@ -41,16 +41,12 @@ def traced(tracer: Tracer, function: Callable[..., Any], columns: list[Column], 
     def named(column: Column) -> Column:
         if column.expression in before:
             return replace(column, name=before[column.expression].name)
-        is_new_name = isinstance(column.key, str) and all(column.key != each.key for each in columns)
         old = next((each.name for each in columns if each.key == column.key), None)
-        return replace(
-            column,
-            name=column.key
-            if is_new_name
-            else f"{old} (prepared)"
-            if old and old in (column.name, column.key)
-            else column.name,
-        )
+        if old is None and isinstance(column.key, str):
+            return replace(column, name=column.key)
+        if old and old in (column.name, column.key):
+            return replace(column, name=f"{old} (prepared)")
+        return column
 
     return list(map(named, result))
 
@@ -70,7 +66,7 @@ def call(function: Callable[..., Any], arguments: Sequence[StandIn], what: str) 
     if type(result) is not StandIn:
         raise InputError(f"{what} must return the columns that it has made, but gives a {type(result).__name__}.")
     depths: dict[Expr, int] = {}
-    for node in _without_recursion(result._parts):
+    for node in _nodes_in(result._parts):
         depths[node] = 1 + max((depths[each] for each in getattr(node, "operands", ())), default=0)
     limits.at_most(
         max(depths.values(), default=0), _LONGEST_CHAIN, f"{what}'s operations in one chain", "Use a table, with map."
@@ -78,7 +74,7 @@ def call(function: Callable[..., Any], arguments: Sequence[StandIn], what: str) 
     return result._parts
 
 
-def _without_recursion(columns: list[Column]) -> list[Expr]:
+def _nodes_in(columns: list[Column]) -> list[Expr]:
     try:
         return nodes_of(*(each.expression for each in columns if isinstance(each.expression, Expr)))
     except RecursionError:
@@ -100,7 +96,9 @@ def _line_of(error: BaseException) -> str:
 
 
 def _holds_stand_in(value: Any) -> bool:
-    parts = value.values() if type(value) is dict else value if type(value) in (list, tuple) else [value]
+    if type(value) is dict:
+        value = list(value.values())
+    parts = value if type(value) in (list, tuple) else [value]
     return any(type(each) is StandIn or type(each) is Rows for each in parts)
 
 
@@ -160,8 +158,13 @@ def _get_dummies(
         chosen.sort(key=lambda each: list(columns).index(each.key))
     made = [each for each in data._parts if not any(each is other for other in chosen)]
     for place, column in enumerate(chosen):
-        own = prefix[column.key] if isinstance(prefix, Mapping) else prefix[place] if is_list(prefix) else prefix
-        own = column.key if own is None and data._is_frame else own
+        own = prefix
+        if isinstance(prefix, Mapping):
+            own = prefix[column.key]
+        elif is_list(prefix):
+            own = prefix[place]
+        if own is None and data._is_frame:
+            own = column.key
         made += dummies_of(tracer, column, "" if own is None else f"{own}{prefix_sep}", drop_first, dummy_na)
     return data._frame(made)
 
@@ -225,11 +228,9 @@ class _SideBySide:
         self._real = np.c_
 
     def __getitem__(self, parts: Any) -> Any:
-        return (
-            side_by_side(parts if type(parts) is tuple else [parts])._as_array()
-            if _holds_stand_in(parts)
-            else self._real[parts]
-        )
+        if not _holds_stand_in(parts):
+            return self._real[parts]
+        return side_by_side(parts if type(parts) is tuple else [parts])._as_array()
 
 
 @contextmanager

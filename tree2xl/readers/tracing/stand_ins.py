@@ -96,6 +96,10 @@ def _is_every_row(key: Any) -> bool:
     return isinstance(key, slice) and key == slice(None)
 
 
+def _as_keys(key: Any) -> list[Any]:
+    return list(key) if is_list(key) else [key]
+
+
 class StandIn:
     """One column or, with `is_frame`, several by their keys."""
 
@@ -137,14 +141,15 @@ class StandIn:
         """Of some columns, by their keys or by a truth value for each."""
         if isinstance(key, slice):
             return list(range(len(self._parts)))[pd.Index(self._keys).slice_indexer(key.start, key.stop, key.step)]
-        keys = list(key) if is_list(key) else [key]
+        keys = _as_keys(key)
         if keys and all(isinstance(each, bool | np.bool_) for each in keys):
             return np.flatnonzero(keys).tolist()
         for each in keys:
-            if each not in self._keys and (dummy := dummy_named(self._tracer, str(each))):
+            if each not in self._keys:
+                dummy = dummy_named(self._tracer, str(each))
+                if dummy is None:
+                    raise KeyError(each)
                 self._parts.append(replace(dummy, key=each))
-            elif each not in self._keys:
-                raise KeyError(each)
         return [self._keys.index(each) for each in keys]
 
     def _at(self, places: Any) -> "StandIn":
@@ -177,7 +182,7 @@ class StandIn:
     def _assign_to_keys(self, rows: Any, key: Any, value: Any) -> None:
         if not self._is_frame:
             refuse("a choice of rows")
-        keys = [] if isinstance(key, slice) else list(key) if is_list(key) else [key]
+        keys = [] if isinstance(key, slice) else _as_keys(key)
         self._parts += [Column(str(each), MISSING, key=each) for each in keys if each not in self._keys]
         self._assign(rows, self._places(key), value)
 
@@ -265,14 +270,14 @@ class StandIn:
                     and set(operand._keys) == set(widest._keys)
                     and len(set(operand._keys)) == len(operand._parts)
                 )
-                return operand._parts[operand._keys.index(key) if by_key else place if len(operand._parts) > 1 else 0]
+                if by_key:
+                    return operand._parts[operand._keys.index(key)]
+                return operand._parts[place if len(operand._parts) > 1 else 0]
             if widest._is_frame and isinstance(operand, Mapping | _SERIES):
                 return operand.get(key)
-            return (
-                np.ravel(operand)[place]
-                if widest._is_frame and is_list(operand) and np.size(operand) == len(widest._parts)
-                else operand
-            )
+            if widest._is_frame and is_list(operand) and np.size(operand) == len(widest._parts):
+                return np.ravel(operand)[place]
+            return operand
 
         in_array = all(each._is_array for each in operands if type(each) is StandIn)
         results = (
@@ -288,9 +293,10 @@ class StandIn:
         return self._or_in_place(self._each(operation, self, *operands), inplace)
 
     def _or_in_place(self, result: "StandIn", inplace: bool) -> "StandIn | None":
-        if inplace:
-            self._parts[:] = result._parts
-        return None if inplace else result
+        if not inplace:
+            return result
+        self._parts[:] = result._parts
+        return None
 
     def _along_a_row(self, name: str, axis: Any = 0, skipna: bool | None = None) -> "StandIn":
         if axis not in (1, -1, "columns") or not self._is_frame:
@@ -300,12 +306,10 @@ class StandIn:
 
     def _flexible(self, name: str, other: Any, axis: Any = None, fill_value: Any = None) -> "StandIn":
         if fill_value is not None:
-            has_neither = self.isna() & other.isna() if type(other) is StandIn else False
-            return (
-                self.fillna(fill_value)
-                ._flexible(name, other.fillna(fill_value) if type(other) is StandIn else other)
-                .mask(has_neither)
-            )
+            has_neither = False
+            if type(other) is StandIn:
+                has_neither, other = self.isna() & other.isna(), other.fillna(fill_value)
+            return self.fillna(fill_value)._flexible(name, other).mask(has_neither)
         if name in methods.SIGNS:
             return self._each(methods.SIGNS[name], self, other)
         return self._each(methods.SIGNS[name[1:]], other, self)
@@ -321,14 +325,11 @@ class StandIn:
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> "StandIn":
         name = function.__name__
-        if name in ("column_stack", "hstack") or (
-            name in ("concatenate", "stack") and [*arguments[1:], options.get("axis")][0] in (1, -1)
-        ):
+        axis = arguments[1] if len(arguments) > 1 else options.get("axis")
+        if name in ("column_stack", "hstack") or (name in ("concatenate", "stack") and axis in (1, -1)):
             return side_by_side(arguments[0])._as_array()
-        if name in methods.ALONG_A_ROW or name.removeprefix("nan") in methods.ALONG_A_ROW:
-            return self._along_a_row(
-                name.removeprefix("nan"), [*arguments[1:], options.get("axis")][0], name.startswith("nan") or None
-            )
+        if name.removeprefix("nan") in methods.ALONG_A_ROW:
+            return self._along_a_row(name.removeprefix("nan"), axis, skipna=True if name.startswith("nan") else None)
         if name not in methods.NUMPY_FUNCTIONS:
             refuse(name if name in _ACROSS_ROWS else f"np.{name}")
         operation, operands = methods.NUMPY_FUNCTIONS[name](*arguments, **options)
@@ -357,10 +358,12 @@ class StandIn:
 
     @property
     def dtypes(self) -> Any:
-        kinds = [
-            np.dtype(object if self._tracer.holds_labels(each) else bool if each.is_truth else float)
-            for each in self._parts
-        ]
+        def dtype_of(column: Column) -> np.dtype:
+            if self._tracer.holds_labels(column):
+                return np.dtype(object)
+            return np.dtype(bool if column.is_truth else float)
+
+        kinds = list(map(dtype_of, self._parts))
         return _SERIES(kinds, self._keys) if self._is_frame else kinds[0]
 
     dtype = dtypes
@@ -381,11 +384,9 @@ class StandIn:
         return self.copy() if drop else refuse("the index")
 
     def reshape(self, *shape: Any) -> "StandIn":
-        return (
-            self._frame(self._parts)
-            if len(self._parts) == 1 and np.ravel(shape).tolist() == [-1, 1]
-            else refuse("reshape")
-        )
+        if len(self._parts) != 1 or np.ravel(shape).tolist() != [-1, 1]:
+            refuse("reshape")
+        return self._frame(self._parts)
 
     def to_frame(self, name: Any = None) -> "StandIn":
         return self._frame([replace(self._parts[0], key=self.name if name is None else name)])
@@ -433,8 +434,7 @@ class StandIn:
     ) -> "StandIn | None":
         if columns is None and axis not in (1, "columns"):
             refuse("a choice of rows")
-        dropped = labels if columns is None else columns
-        keys = list(dropped) if is_list(dropped) else [dropped]
+        keys = _as_keys(labels if columns is None else columns)
         places = self._places([key for key in keys if errors == "raise" or key in self._keys])
         return self._or_in_place(self._frame(each for at, each in enumerate(self._parts) if at not in places), inplace)
 

@@ -14,7 +14,8 @@ from tree2xl.readers.inputs import categorical_input
 from tree2xl.readers.thresholds import doubles_rounding_to
 from tree2xl.readers.xgboost.objectives import Meaning, loss_of
 
-LARGEST_CODE = 1 << 24
+CODE_LIMIT = 1 << 24
+"""XGBoost holds a category's code as a float32, which skips whole numbers from here on."""
 
 
 def with_marker(value: Expr, missing: float | None) -> Expr:
@@ -40,8 +41,8 @@ def largest_codes(trees: Sequence[Tree]) -> dict[int, int]:
         for split in tree.splits:
             if isinstance(split.test, frozenset):
                 largest[split.feature] = max(largest.get(split.feature, 0), *split.test, 0)
-                if largest[split.feature] >= LARGEST_CODE or min(split.test, default=0) < 0:
-                    raise InputError(f"A category code lies outside 0 to {LARGEST_CODE - 1:,}. The file is damaged.")
+                if largest[split.feature] >= CODE_LIMIT or min(split.test, default=0) < 0:
+                    raise InputError(f"A category code lies outside 0 to {CODE_LIMIT - 1:,}. The file is damaged.")
     return largest
 
 

@@ -4,9 +4,10 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from tree2xl import limits
 from tree2xl.arguments import as_list
@@ -20,7 +21,7 @@ from tree2xl.readers.inputs import (
     given_categories,
     given_names,
     labels_from_frame,
-    refuse_bad_names,
+    refuse_repeated_names,
     refuse_strange_categories,
 )
 from tree2xl.readers.model import Model, offset_assumption, refuse_options
@@ -45,7 +46,6 @@ _HOW_TO_GET = {
 _OVERFLOWED = ("-2147483648", "2147483647")
 _WHOLE = re.compile(r"0|-?[1-9]\d*")
 _SIX_DIGIT_ROUNDING = 5e-6
-_UNSTATED_VERSION: Version = (3, 2)
 
 
 class Dump:
@@ -108,9 +108,13 @@ class Dump:
                     raise InputError(f"{place(self.source, line.line)}: this split on {quoted(name)} is damaged.")
 
     @cached_property
-    def has_ambiguous_indicators(self) -> bool:
-        """Where yes is the right-hand child, both readings send 1 to yes and everything else to no."""
-        return any(line.test is None and line.yes < line.no for lines in self._splits.values() for line in lines)
+    def _ambiguous_indicator(self) -> SplitLine | None:
+        """The first. Where yes is the right-hand child, both readings send 1 to yes and everything else to no."""
+        every = (line for lines in self._splits.values() for line in lines)
+        return next((line for line in every if line.test is None and line.yes < line.no), None)
+
+    def lacks_indicators(self, options: ModelOptions) -> bool:
+        return options.indicators is None and self._ambiguous_indicator is not None
 
     @cached_property
     def has_six_digits(self) -> bool:
@@ -136,8 +140,13 @@ class Dump:
             except json.JSONDecodeError:
                 continue
         is_escaped = len(unescaped) == len(self._splits) and not re.search("[\b\f]", "".join(unescaped.values()))
-        order = 1 if is_escaped else -1
-        return {name: list(dict.fromkeys([unescaped.get(name, name), name][::order])) for name in self._splits}
+
+        def readings(name: str) -> list[str]:
+            if unescaped.get(name, name) == name:
+                return [name]
+            return [unescaped[name], name] if is_escaped else [name, unescaped[name]]
+
+        return {name: readings(name) for name in self._splits}
 
     def _inputs(self, given: list[str] | None) -> tuple[list[Input], dict[str, int], bool]:
         """The inputs, each printed name's place among them, and whether their names are real."""
@@ -159,14 +168,11 @@ class Dump:
             limits.at_most(count, limits.ENCODED_FEATURES, f"Features in {self.source}", "Train on fewer features.")
             return [Input(f"f{index}") for index in range(count)], numbered, False
         inputs = [Input(first, aliases=tuple(others)) for first, *others in self._spellings.values()]
-        refuse_bad_names([source.name for source in inputs])
+        refuse_repeated_names([source.name for source in inputs])
         return inputs, {name: index for index, name in enumerate(self._splits)}, True
 
     def _trees(self, indicators: str | None, features: dict[str, int]) -> list[Tree]:
-        if indicators is None and self.has_ambiguous_indicators:
-            line = next(
-                line for lines in self._splits.values() for line in lines if not line.test and line.yes < line.no
-            )
+        if indicators is None and (line := self._ambiguous_indicator):
             raise InputError(
                 f"{place(self.source, line.line)}: the indicator line for {quoted(line.name)} is ambiguous, since yes "
                 "can mean true or false. Give --indicators dense if the model was trained on 0/1 or bool columns, "
@@ -191,7 +197,8 @@ class Dump:
             return (line.yes, line.no) if indicators == "dense" and line.yes < line.no else (line.no, line.yes)
 
         places = structure.preorder(children, f"{self.source}, tree {number}")
-        for id in lines.keys() - places.keys():
+        if unreached := lines.keys() - places.keys():
+            id = min(unreached)
             raise InputError(f"{place(self.source, lines[id].line)}: no node of tree {number} leads to node {id}.")
         nodes: list[Node] = []
         for id in places:
@@ -208,7 +215,7 @@ class Dump:
                 )
         return Tree(tuple(nodes))
 
-    def outputs(self, options: ModelOptions) -> int | None:
+    def output_count(self, options: ModelOptions) -> int | None:
         """How many outputs there are, where the dump or the options say."""
         scores = [] if options.base_score is None else objectives.parse_numbers(options.base_score, "--base-score")
         if self.leaf_width > 1:
@@ -222,7 +229,7 @@ class Dump:
     def lacking(self, options: ModelOptions) -> list[str]:
         """The options without which there can be no prediction."""
         has_base = options.base_score is not None or bool(options.offset or options.exposure)
-        outputs = self.outputs(options)
+        outputs = self.output_count(options)
         needed = {
             "--objective": options.objective is None,
             "--base-score": not has_base,
@@ -239,20 +246,11 @@ class Dump:
             )
         given, types = given_names(options)
         inputs, features, named = self._inputs(given)
-        outputs, lacking = self.outputs(options) or 1, self.lacking(options)
+        outputs, lacking = self.output_count(options) or 1, self.lacking(options)
         trees = self._arranged(self._trees(options.indicators, features), outputs, options)
 
-        categories, codes = given_categories(options), largest_codes(trees)
-        unlabelled = [inputs[index].name for index in codes if inputs[index].name not in categories]
-        # Labels may be given for a feature that no split uses, but a near miss for one that lacks them is a slip.
-        refuse_strange_categories(
-            [name for name in categories if did_you_mean(name, unlabelled)], [each.name for each in inputs]
-        )
-        in_frame = zip(inputs, clues([source.name for source in inputs], None)) if unlabelled else ()
-        from_frame = {
-            source.name: clue.categories for source, clue in in_frame if source.name in unlabelled and clue.categories
-        }
-        categories |= from_frame
+        codes = largest_codes(trees)
+        categories, from_frame = _categories(inputs, codes, options, clues)
         integers = None if options.integer_features is None else as_list(options.integer_features)
         printed = {index: name for name, index in features.items()}
         columns, doubted = [], []
@@ -331,6 +329,22 @@ class Dump:
         return tuple(notes)
 
 
+def _categories(
+    inputs: list[Input], categorical: Iterable[int], options: ModelOptions, clues: Clues
+) -> tuple[dict[str, list[Any]], list[str]]:
+    """The labels by feature, and the features whose labels come from the records."""
+    names, told = [source.name for source in inputs], given_categories(options)
+    unlabelled = [names[index] for index in categorical if names[index] not in told]
+    # Labels may be given for a feature that no split uses, but a near miss for one that lacks them is a slip.
+    refuse_strange_categories([name for name in told if did_you_mean(name, unlabelled)], names)
+    if not unlabelled:
+        return told, []
+    from_frame = {
+        name: clue.categories for name, clue in zip(names, clues(names, None)) if name in unlabelled and clue.categories
+    }
+    return told | from_frame, list(from_frame)
+
+
 def _assumptions(options: ModelOptions, outputs: int) -> Iterator[str]:
     if options.rounds is None:
         yield "Every tree is used, so training did not stop early. If it did, give --rounds."
@@ -346,9 +360,9 @@ def _version(options: ModelOptions, outputs: int) -> Version | None:
         return objectives.parse_version(options.xgboost_version)
     # Only XGBoost 3.1 and later report base_score in brackets.
     is_settled = options.objective == "binary:logitraw" and str(options.base_score).startswith("[")
-    return (
-        _UNSTATED_VERSION if is_settled or not objectives.depends_on_version(options.objective or "", outputs) else None
-    )
+    if is_settled or not objectives.depends_on_version(options.objective or "", outputs):
+        return objectives.UNSTATED_VERSION
+    return None
 
 
 def _how_to_complete(lacking: list[str]) -> str:

@@ -28,20 +28,20 @@ _MANY_OUTPUTS = ("multi:softprob", "reg:squarederror", "binary:logistic", "reg:q
 _VERSIONS = {"binary:logitraw": ("1.3.1", "1.3.0"), "reg:quantileerror": ("3.3", "3.4")}
 _INFERABLE = ("objective", "base_score", "num_class", "num_parallel_tree", "indicators", "xgboost_version")
 
-Reading = Callable[[ModelOptions], Ensemble]
+ReadEnsemble = Callable[[ModelOptions], Ensemble]
 
 
 def needs_inference(dump: Dump, options: ModelOptions) -> bool:
-    return bool(dump.lacking(options)) or (options.indicators is None and dump.has_ambiguous_indicators)
+    return bool(dump.lacking(options)) or dump.lacks_indicators(options)
 
 
 def infer(
-    dump: Dump, read: Reading, options: ModelOptions, raw: Floats, expected: Expected
+    dump: Dump, read: ReadEnsemble, options: ModelOptions, raw: Floats, expected: Expected
 ) -> tuple[ModelOptions, str]:
     """The one reading of the dump that gives every expected value, and a sentence that says what was inferred."""
-    unknown = dump.lacking(options) + (
-        ["--indicators"] if options.indicators is None and dump.has_ambiguous_indicators else []
-    )
+    unknown = dump.lacking(options)
+    if dump.lacks_indicators(options):
+        unknown.append("--indicators")
     remedy = f"Give {' and '.join(unknown)}. Or: {USE_THE_MODEL}"
     if len(raw) < SOLVED_FROM + CONFIRMED_BY:
         raise InputError(
@@ -49,9 +49,10 @@ def infer(
             f"that takes {SOLVED_FROM + CONFIRMED_BY}. {remedy}"
         )
     fitting: list[tuple[ModelOptions, Ensemble]] = []
-    for parallel in [options.num_parallel_tree] if options.num_parallel_tree else [None, *_divisors(len(dump))]:
+    groupings = [options.num_parallel_tree] if options.num_parallel_tree else [None, *_divisors(len(dump))]
+    for parallel in groupings:
         for candidate in _candidates(dump, replace(options, num_parallel_tree=parallel), expected):
-            if parallel != options.num_parallel_tree and dump.outputs(candidate) == dump.leaf_width:
+            if parallel != options.num_parallel_tree and dump.output_count(candidate) == dump.leaf_width:
                 continue  # Every tree feeds the same outputs, however they are grouped.
             found = _completed(read, candidate, raw, expected)
             if found and not any(_is_same_model(found[1], other) for _, other in fitting):
@@ -89,15 +90,14 @@ def _candidates(dump: Dump, options: ModelOptions, expected: Expected) -> Iterat
         counts = {answers.margins.shape[1]}
     elif values.shape[1] == 1 and (values == values.round()).all():
         counts |= {*_divisors(len(dump)), len(dump)}
-    known = dump.outputs(options)
-    readings = (
-        ("dense", "sparse") if options.indicators is None and dump.has_ambiguous_indicators else (options.indicators,)
-    )
+    known = dump.output_count(options)
+    readings = ("dense", "sparse") if dump.lacks_indicators(options) else (options.indicators,)
     for outputs, indicators in product([known] if known else sorted(counts), readings):
         usual = _ONE_OUTPUT if outputs == 1 else _MANY_OUTPUTS
         for objective in [options.objective] if options.objective else usual:
             matters = options.xgboost_version is None and objectives.depends_on_version(objective, outputs)
-            for version in _VERSIONS[objective] if matters else (options.xgboost_version,):
+            versions = _VERSIONS[objective] if matters else (options.xgboost_version,)
+            for version in versions:
                 yield replace(
                     options,
                     objective=objective,
@@ -108,7 +108,7 @@ def _candidates(dump: Dump, options: ModelOptions, expected: Expected) -> Iterat
 
 
 def _completed(
-    read: Reading, options: ModelOptions, raw: Floats, expected: Expected
+    read: ReadEnsemble, options: ModelOptions, raw: Floats, expected: Expected
 ) -> tuple[ModelOptions, Ensemble] | None:
     """These options with a base score that makes every record agree, if there is one."""
     is_given = options.base_score is not None or bool(options.offset or options.exposure)
@@ -122,7 +122,8 @@ def _completed(
     if is_given:
         return None if differences(forest, scores, own_answers(forest, scores), wanted) else (options, ensemble)
 
-    objective, version = str(options.objective), objectives.parse_version(options.xgboost_version or "3.2")
+    objective, stated = str(options.objective), options.xgboost_version
+    version = objectives.parse_version(stated) if stated else objectives.UNSTATED_VERSION
     intercepts = _intercepts(objectives.link_of(objective, ensemble.margin_count, version), scores.leaf_sums, wanted)
     if intercepts is None:
         return None

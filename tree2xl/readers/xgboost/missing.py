@@ -173,13 +173,9 @@ def _missing_where_zeros_are(forest: Forest, is_zero: Flags, cuts: dict[int, lis
         if is_zero[:, column].mean() >= _MANY_ZEROS and len(each) >= _CUTS_TO_SHOW_SIDES
     ]
     # Whichever way is the default, the columns that also send them the other way had some.
-    with_missing = min(
-        (
-            [column for column in telling if any(cut.missing_left == left for cut in cuts[column])]
-            for left in (False, True)
-        ),
-        key=len,
-    )
+    send_left = [column for column in telling if any(cut.missing_left for cut in cuts[column])]
+    send_right = [column for column in telling if not all(cut.missing_left for cut in cuts[column])]
+    with_missing = min(send_right, send_left, key=len)
     is_most = len(with_missing) >= max(2, len(telling) / 2)
     return f"saw missing values of {_name(forest, with_missing[0])} and others" if is_most else ""
 
@@ -191,13 +187,14 @@ def _saw_zeros(values: Floats, cuts: list[_Cut]) -> bool:
 
 def _tells_only_presence(values: Floats, cuts: list[_Cut], saw_missing: bool) -> bool:
     lowest, highest = float(values.min()), float(values.max())
+    # Several cuts just beyond the records show that they are only a part of what training had.
     is_segment = not saw_missing and len({cut.at for cut in cuts if highest < cut.at < 2 * highest}) > 2
     for cut in cuts:
         if cut.is_below_everything and lowest >= cut.at:
             return True
         if not is_segment and not cut.missing_left and cut.at > highest and cut.at >= 2 * highest * (1 - 1e-6):
             # Any threshold can lie beyond a few records. One of these has the nudge, or takes many in training.
-            is_nudged = cut.at >= BEYOND_ANY_INPUT or 0 < cut.at - round(cut.at, 2) < _NUDGE and cut.at > 1
+            is_nudged = cut.at >= BEYOND_ANY_INPUT or (cut.at > 1 and 0 < cut.at - round(cut.at, 2) < _NUDGE)
             is_twice = abs(cut.at - 2 * highest) < _NUDGE + 1e-6 * cut.at and len(np.unique(values)) > 20
             if is_nudged or is_twice or cut.missing_side_share * len(values) >= _RECORDS_ASTRAY:
                 return True

@@ -26,19 +26,7 @@ def load_booster(content: bytes, version: Version, objective: str, ensemble: Ens
         import xgboost
     except (ImportError, OSError, ValueError):
         return None, f"XGBoost does not load on this machine; {_INSTEAD}"
-    installed = parse_version(xgboost.__version__)
-    has_weights = any(tree.weight != 1 for tree in ensemble.trees)
-    misreads = {
-        "crashes on vector leaves of that age": ensemble.leaf_width > 1 and version < (3, 2),
-        "does not find dart weights where that version puts them": has_weights
-        and installed[:2] < version[:2] >= (3, 3),
-        "starts binary:logitraw elsewhere": objective == "binary:logitraw"
-        and version < LOGITRAW_STARTS_FROM_BASE_SCORE,
-        "orders quantiles differently": objective == "reg:quantileerror"
-        and ensemble.margin_count > 1
-        and (version >= QUANTILES_ARE_SORTED) != (installed >= QUANTILES_ARE_SORTED),
-    }
-    trouble = next((trouble for trouble, applies in misreads.items() if applies), None)
+    trouble = _misreading(parse_version(xgboost.__version__), version, objective, ensemble)
     if trouble is None:
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -49,6 +37,20 @@ def load_booster(content: bytes, version: Version, objective: str, ensemble: Ens
             trouble = "cannot load it"
     saved = ".".join(map(str, version))
     return None, f"XGBoost {saved} saved this file, and the installed {xgboost.__version__} {trouble}; {_INSTEAD}"
+
+
+def _misreading(installed: Version, saved: Version, objective: str, ensemble: Ensemble) -> str | None:
+    """What the installed version would do wrong with a file of the saved one."""
+    if ensemble.leaf_width > 1 and saved < (3, 2):
+        return "crashes on vector leaves of that age"
+    if any(tree.weight != 1 for tree in ensemble.trees) and saved[:2] >= (3, 3) and installed[:2] < saved[:2]:
+        return "does not find dart weights where that version puts them"
+    if objective == "binary:logitraw" and saved < LOGITRAW_STARTS_FROM_BASE_SCORE:
+        return "starts binary:logitraw elsewhere"
+    has_quantiles = objective == "reg:quantileerror" and ensemble.margin_count > 1
+    if has_quantiles and (saved >= QUANTILES_ARE_SORTED) != (installed >= QUANTILES_ARE_SORTED):
+        return "orders quantiles differently"
+    return None
 
 
 class XGBoostNative(Native):

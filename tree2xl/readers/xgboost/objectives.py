@@ -12,7 +12,7 @@ from tree2xl.errors import InputError, counted, did_you_mean, quoted
 from tree2xl.expression.evaluation import Values
 from tree2xl.expression.links import EXPECTILE_GAP, IsPositive, ascending, expectiles, softmax
 from tree2xl.ir import Classes, Loss, margin_variables
-from tree2xl.readers.outputs import Link, decision_on, each, exp, expm1, identity, sigmoid
+from tree2xl.readers.outputs import Link, decision_on, exp, expm1, identity, on_each, sigmoid
 from tree2xl.readers.thresholds import short_single
 
 Version = tuple[int, ...]
@@ -20,6 +20,8 @@ Version = tuple[int, ...]
 LOGITRAW_STARTS_FROM_BASE_SCORE: Version = (1, 3, 1)
 QUANTILES_ARE_SORTED: Version = (3, 4)
 LOGISTIC_IS_CLAMPED: Version = (3, 2)
+UNSTATED_VERSION: Version = (3, 2)
+"""What is followed for a dump, unless an option names another."""
 
 logistic = sigmoid()
 LINKS: dict[str, Link] = {
@@ -40,7 +42,7 @@ LINKS: dict[str, Link] = {
     "survival:aft": exp,
     "binary:logistic": logistic,
     "binary:logitraw": identity,
-    "binary:hinge": each(IsPositive),
+    "binary:hinge": on_each(IsPositive),
     "multi:softprob": softmax,
     "multi:softmax": softmax,
     "rank:pairwise": identity,
@@ -99,8 +101,9 @@ def loss_of(objective: str, settings: Mapping[str, str], outputs: int) -> Loss:
 
     if objective == "reg:quantileerror":
         return Loss(quantiles=numbers("quantile_alpha") if len(numbers("quantile_alpha")) == outputs else ())
-    powers = {"count:poisson": (1.0,), "reg:gamma": (2.0,), "reg:tweedie": numbers("tweedie_variance_power")}
-    return Loss(next(iter(powers.get(objective, ())), 0.0))
+    if objective == "reg:tweedie" and (powers := numbers("tweedie_variance_power")):
+        return Loss(powers[0])
+    return Loss({"count:poisson": 1.0, "reg:gamma": 2.0}.get(objective, 0.0))
 
 
 def meaning_of(objective: str, base_score: list[float], outputs: int, version: Version) -> Meaning:

@@ -88,13 +88,8 @@ def _marker_of(missing: Any) -> float | str:
 
 
 def read_stored(document: Any, source: str) -> Stored:
-    try:
+    with structure.refusing_damage(source, "XGBoost"):
         return _read_stored(document)
-    except InputError:
-        raise
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"{source} is not a sound XGBoost model: {cause}. Save it again with save_model().") from error
 
 
 def _read_stored(document: Any) -> Stored:
@@ -203,16 +198,17 @@ def read_fitted(fitted: Any, options: ModelOptions, clues: Clues) -> Model:
         if ensemble.classes is None:
             note = "Each Prediction is a label's probability, as from predict_proba; predict says 1 above 0.5."
             model = replace(model, notes=(*model.notes, note))
-    told = dict(re.findall(r'"(\w+)": ?"([^"]*)"', booster.save_config()))
-    ensemble = replace(ensemble, constraints=tuple(map(int, re.findall(r"-?\d", told.get("monotone_constraints", "")))))
+    config = dict(re.findall(r'"(\w+)": ?"([^"]*)"', booster.save_config()))
+    constraints = re.findall(r"-?\d", config.get("monotone_constraints", ""))
+    ensemble = replace(ensemble, constraints=tuple(map(int, constraints)))
     rounds = _rounds(stored, options, bool(wrapper))
     return replace(
         model,
         ensemble=ensemble,
         training={
-            name: told[name]
+            name: config[name]
             for name, usual in _DEFAULTS.items()
-            if not math.isclose(float(told.get(name, usual)), usual, rel_tol=1e-6)
+            if not math.isclose(float(config.get(name, usual)), usual, rel_tol=1e-6)
         },
         native=XGBoostNative(booster, wrapper, ensemble, model.options.marker, rounds),
         may_have_marker=model.may_have_marker and own_marker is None,
@@ -241,15 +237,14 @@ def _as_classifier(ensemble: Ensemble, labels: Any) -> Ensemble:
 def _read(stored: Stored, options: ModelOptions, clues: Clues, kind: str, stops_early: bool, is_wrapper: bool) -> Model:
     refuse_options(options, _OPTIONS, f"an XGBoost {kind}")
     _refuse_contradictions(stored, options)
-    per_round = (
-        (stored.parallel or options.num_parallel_tree or 1) * stored.outputs // len(stored.trees[0].leaves[0].values)
-    )
+    leaf_width = len(stored.trees[0].leaves[0].values)
+    per_round = (stored.parallel or options.num_parallel_tree or 1) * stored.outputs // leaf_width
     used = structure.trees_used(len(stored.trees), _rounds(stored, options, stops_early), per_round)
 
     names, named = names_in_order(stored.names, stored.feature_count, options, "f")
     told, codes = given_categories(options), largest_codes(stored.trees)
     refuse_strange_categories(told, names)
-    categorical = sorted({*codes, *(index for index, kind in enumerate(stored.types) if kind == "c")})
+    categorical = sorted({*codes, *(index for index, each in enumerate(stored.types) if each == "c")})
     in_frame = clues(names, None) if categorical else [Clue()] * len(names)
     columns: list[tuple[Input, Expr]] = [(Input(name), Variable(index)) for index, name in enumerate(names)]
     categories, assumptions = dict(told), []

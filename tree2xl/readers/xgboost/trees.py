@@ -13,6 +13,7 @@ from tree2xl.ir import Leaf, Node, Split, Tree
 from tree2xl.readers import structure
 from tree2xl.readers.structure import require
 from tree2xl.readers.thresholds import single_below
+from tree2xl.readers.xgboost.common import CODE_LIMIT
 
 
 def integers(values: Any) -> list[int]:
@@ -29,12 +30,12 @@ def singles(values: Any) -> np.ndarray:
         return array.astype(np.float32)
 
 
-def _stats(stored: dict[str, Any], key: str, count: int) -> list[float]:
+def _stats(stored: dict[str, Any], key: str, count: int, lowest: float = -math.inf) -> list[float]:
     if key not in stored:
         return [math.nan] * count
     values = short_singles(singles(stored[key]))
     require(len(values) == count, f"{key} has the wrong length")
-    return np.where(np.isfinite(values) & ((values >= 0) | (key == "loss_changes")), values, np.nan).tolist()
+    return np.where(np.isfinite(values) & (values >= lowest), values, np.nan).tolist()
 
 
 def _category_sets(stored: dict[str, Any], count: int) -> dict[int, frozenset[int]]:
@@ -50,7 +51,7 @@ def _category_sets(stored: dict[str, Any], count: int) -> dict[int, frozenset[in
     require(
         all(0 <= start < start + size <= len(codes) for start, size in zip(starts, sizes)), "a category set is wrong"
     )
-    require(all(0 <= code < 1 << 24 for code in codes), "a category code is out of range")
+    require(all(0 <= code < CODE_LIMIT for code in codes), "a category code is out of range")
     return {node: frozenset(codes[start : start + size]) for node, start, size in zip(nodes, starts, sizes)}
 
 
@@ -60,7 +61,9 @@ def require_whole(stored: dict[str, Any], version: tuple[int, ...]) -> None:
     require(width >= 0, "size_leaf_vector is negative")
     needed = {"split_type"} if version >= (1, 3) or "categories" in stored else set()
     if width <= 1 or version >= (3, 2):
-        needed |= {"loss_changes", "sum_hessian", *(["leaf_weights"] if width > 1 else [])}
+        needed |= {"loss_changes", "sum_hessian"}
+    if width > 1 and version >= (3, 2):
+        needed.add("leaf_weights")
     require(needed <= stored.keys(), f"a tree lacks {', '.join(sorted(needed - stored.keys()))}")
 
 
@@ -70,8 +73,8 @@ def read_tree(stored: dict[str, Any], number: int, features: int, output: int, w
         integers(stored[key]) for key in ("left_children", "right_children", "parents", "split_indices", "default_left")
     )
     conditions = singles(stored["split_conditions"])
-    require(count and all(len(array) == count for array in (left, right, parents, feature, default_left, conditions)),
-            f"the arrays of tree {number} differ in length")  # fmt: skip
+    lengths = {len(array) for array in (left, right, parents, feature, default_left, conditions)}
+    require(count and lengths == {count}, f"the arrays of tree {number} differ in length")
     require(
         stored["id"] == number and int(stored["tree_param"]["num_feature"]) == features, f"tree {number} is misplaced"
     )
@@ -109,17 +112,14 @@ def read_tree(stored: dict[str, Any], number: int, features: int, output: int, w
     structure.refuse_non_finite(values, f"A leaf of tree {number}")
     leaf_values = map(tuple, short_singles(values).tolist())
 
-    gains, covers = _stats(stored, "loss_changes", count), _stats(stored, "sum_hessian", count)
+    gains, covers = _stats(stored, "loss_changes", count), _stats(stored, "sum_hessian", count, lowest=0)
     nodes: list[Node] = []
     for node in places:
         if pair := branches[node]:
             test = sets[node] if node in sets else single_below(thresholds[node])
             missing_left = bool(default_left[node]) != (node in sets)
-            nodes.append(
-                Split(
-                    node, feature[node], test, places[pair[0]], places[pair[1]], missing_left, gains[node], covers[node]
-                )
-            )
+            sides = places[pair[0]], places[pair[1]]
+            nodes.append(Split(node, feature[node], test, *sides, missing_left, gains[node], covers[node]))
         else:
             nodes.append(Leaf(node, next(leaf_values), covers[node]))
     return Tree(tuple(nodes), output, weight)

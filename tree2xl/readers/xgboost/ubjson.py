@@ -29,9 +29,10 @@ class _Reader:
         return bytes(self.take(1))
 
     def skip(self, marker: bytes) -> bool:
-        found = self.content[self.at : self.at + 1] == marker
-        self.at += found
-        return found
+        if self.content[self.at : self.at + 1] != marker:
+            return False
+        self.at += 1
+        return True
 
     def length(self) -> int:
         marker = self.marker()
