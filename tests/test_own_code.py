@@ -262,6 +262,35 @@ def test_a_traced_expression_means_what_pandas_makes_of_it(formula):
     np.testing.assert_array_equal(Values.of_inputs(GRID.to_numpy())[column.expression], wanted)
 
 
+def assigned_with_loc(df):
+    df.loc[df.a > 0, ["b", "a"]] = df[["a", "b"]] * 2
+    df.loc[:, ["c", "a"]] = df[["a", "b"]] + 1
+    return df
+
+
+EASILY_MISREAD = {
+    "an array's columns are named in order": lambda df: pd.DataFrame(np.c_[df.b * 2, df.a], columns=["a", "b"]),
+    "a frame's columns are chosen by name": lambda df: pd.DataFrame(df, columns=["b", "a"]),
+    "so are a dict's": lambda df: pd.DataFrame({"x": df.a, "y": df.b}, columns=["y"]),
+    "loc assigns by name": assigned_with_loc,
+    "falling bins": lambda df: np.c_[np.digitize(df.a, [2, 1, -1]), np.digitize(df.a, [2, 1, -1], right=True)],
+    "a blank bound of an array": lambda df: np.clip(df.a.to_numpy(), df.b.to_numpy(), 7),
+    "a blank bound of a Series": lambda df: np.clip(df.a, df.b, 7),
+    "isin by column": lambda df: df.isin({"a": [1, 2]}),
+    "NumPy finds no blank": lambda df: np.isin(df.a, [1, np.nan]),
+    "a function passes blanks by": lambda df: df.a.map(lambda a: (a > 0) * 1, na_action="ignore"),
+    "a table passes blanks by": lambda df: df.a.map({1: 2, np.nan: 5}, na_action="ignore"),
+}
+
+
+@pytest.mark.parametrize("function", EASILY_MISREAD.values(), ids=EASILY_MISREAD)
+def test_a_traced_function_follows_the_fine_print_of_pandas_and_numpy(function):
+    tracer, values = Tracer(["a", "b"], [Clue()] * 2), Values.of_inputs(GRID.to_numpy())
+    made = [column.expression for column in traced(tracer, function, tracer.raw_columns(["a", "b"]), "It")]
+    found = [np.full(len(GRID), each) if isinstance(each, float) else values[each] for each in made]
+    np.testing.assert_array_equal(np.column_stack(found), pd.DataFrame(function(GRID.copy())).astype(float))
+
+
 @settings(max_examples=8, phases=[Phase.generate])
 @given(st.lists(FORMULAS, min_size=6, max_size=6))
 def test_and_so_do_its_formulas(tmp_path_factory, formulas):

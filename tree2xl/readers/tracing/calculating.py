@@ -226,7 +226,7 @@ def extreme(tracer: Tracer, left: Any, right: Any, is_highest: bool) -> Column:
 
 
 def clipped(tracer: Tracer, column: Column, low: Any, high: Any) -> Column:
-    """As in pandas, a blank bound is none."""
+    """In pandas a blank bound is none. In NumPy it gives a blank."""
     if all(isinstance(bound, int | float) and math.isfinite(bound) for bound in (low, high)) and low <= high:
         (number,) = _numbers(tracer, column)
         return replace(number.then(Clip, float(low), float(high)), may_be_infinite=False, is_truth=False)
@@ -234,7 +234,8 @@ def clipped(tracer: Tracer, column: Column, low: Any, high: Any) -> Column:
     for bound, is_highest in ((low, True), (high, False)):
         if not is_missing(bound):
             limited = extreme(tracer, result, bound, is_highest)
-            result = chosen(tracer, is_blank(tracer, bound), result, limited) if isinstance(bound, Column) else limited
+            skips_blanks = isinstance(bound, Column) and not column.in_array
+            result = chosen(tracer, is_blank(tracer, bound), result, limited) if skips_blanks else limited
     return replace(result, name=column.name)
 
 

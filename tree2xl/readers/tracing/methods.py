@@ -14,6 +14,7 @@ from tree2xl.expression.arithmetic import FUNCTIONS, Sign
 from tree2xl.expression.choices import Relation
 from tree2xl.expression.operators import MISSING
 from tree2xl.expression.steps import Fill
+from tree2xl.readers.inputs import is_missing
 from tree2xl.readers.steps.asking import banded
 from tree2xl.readers.steps.columns import Column, Labels, Tracer
 from tree2xl.readers.steps.fitted import rounded_to_single
@@ -226,8 +227,12 @@ def _masked(tracer: Tracer, x: Column, condition: Any, other: Any) -> Column:
     return replace(chosen(tracer, truth(tracer, condition), other, x), name=x.name)
 
 
-def _is_among(values: Any) -> Operation:
-    return lambda tracer, x: among(tracer, x, list(values))
+def _isin(is_frame: bool, values: Any) -> Plan:
+    def operation(tracer: Tracer, x: Column) -> Column:
+        is_by_column = is_frame and isinstance(values, Mapping)
+        return among(tracer, x, list(values.get(x.key, ()) if is_by_column else values))
+
+    return operation, ()
 
 
 BY_COLUMN: dict[str, Callable[..., Plan]] = {
@@ -237,7 +242,7 @@ BY_COLUMN: dict[str, Callable[..., Plan]] = {
     "where": lambda is_frame, cond, other=np.nan: (_kept_where, (cond, other)),
     "mask": lambda is_frame, cond, other=np.nan: (_masked, (cond, other)),
     "replace": _replace,
-    "isin": lambda is_frame, values: (_is_among(values), ()),
+    "isin": _isin,
     "between": _between,
     **dict.fromkeys(("isna", "isnull"), lambda is_frame: (UFUNCS["isnan"], ())),
     **dict.fromkeys(
@@ -275,17 +280,31 @@ def _nan_to_num(x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None,
     return operation, (x,)
 
 
+def _numpy_isin(element: Any, test_elements: Any) -> Plan:
+    # NumPy compares with ==, so it finds no NaN.
+    findable = [each for each in test_elements if each is None or not is_missing(each)]
+    return (lambda tracer, x: among(tracer, x, findable)), (element,)
+
+
+def _digitize(x: Any, bins: Any, right: bool = False) -> Plan:
+    edges = list(map(float, bins))
+
+    def operation(tracer: Tracer, column: Column) -> Column:
+        band = banded(tracer, column, sorted(edges), right).then(Fill, float(len(edges)))
+        # Falling edges are counted from the highest.
+        return band if edges == sorted(edges) else arithmetic(tracer, len(edges), "-", band)
+
+    return operation, (x,)
+
+
 NUMPY_FUNCTIONS: dict[str, Callable[..., Plan]] = {
     "where": lambda condition, x, y: (chosen, (condition, x, y)),
     "select": _select,
     "clip": _clip,
     **dict.fromkeys(("round", "around"), lambda a, decimals=0: (rounded, (a, decimals))),
-    "isin": lambda element, test_elements: (_is_among(test_elements), (element,)),
+    "isin": _numpy_isin,
     "nan_to_num": _nan_to_num,
-    "digitize": lambda x, bins, right=False: (
-        lambda tracer, column: banded(tracer, column, list(map(float, bins)), right).then(Fill, float(len(bins))),
-        (x,),
-    ),
+    "digitize": _digitize,
     "copy": lambda a: (UFUNCS["positive"], (a,)),
 }
 

@@ -105,9 +105,11 @@ def _holds_stand_in(value: Any) -> bool:
 def _frame(data: Any = None, index: Any = None, columns: Any = None) -> StandIn:
     if type(data) is dict:
         first = next(each for each in data.values() if type(each) is StandIn)
-        return first._frame([]).assign(**data)
+        frame = first._frame([]).assign(**data)
+        return frame if columns is None else frame.reindex(columns=columns)
     frame = side_by_side([data])._as_array(False) if data is not None else StandIn(index.tracer, [], is_frame=True)
-    if columns is not None and set(columns) <= set(frame._keys):
+    # An array's columns have no names to be chosen by, whichever columns they came from.
+    if columns is not None and set(columns) <= set(frame._keys) and not (data is not None and data._is_array):
         return frame[list(columns)]
     if columns is not None:
         frame._rekey(columns)

@@ -13,6 +13,7 @@ import pandas as pd
 from tree2xl.arguments import is_list
 from tree2xl.expression.operators import MISSING
 from tree2xl.expression.steps import Fill
+from tree2xl.readers.inputs import is_missing
 from tree2xl.readers.steps.columns import Column, Tracer
 from tree2xl.readers.steps.dummies import dummy_named
 from tree2xl.readers.tracing import calculating, methods
@@ -408,11 +409,17 @@ class StandIn:
         def one(tracer: Tracer, column: Column) -> Column:
             if isinstance(table, Mapping | _SERIES):
                 other = table.default_factory() if getattr(table, "default_factory", None) else np.nan  # type: ignore[union-attr]
-                return calculating.mapped(tracer, column, dict(table), other)
+                pairs = dict(table)
+                if na_action == "ignore":
+                    pairs = {old: new for old, new in pairs.items() if not is_missing(old)} | {np.nan: np.nan}
+                return calculating.mapped(tracer, column, pairs, other)
             if tracer.holds_labels(column):
                 return calculating.by_label(tracer, column, lambda labels: labels.map(table, na_action))
             result = table(self._series(column))
-            return result._parts[0] if type(result) is StandIn else as_column(result)
+            made = result._parts[0] if type(result) is StandIn else as_column(result)
+            if na_action == "ignore":
+                return calculating.chosen(tracer, calculating.is_blank(tracer, column), np.nan, made)
+            return made
 
         return self._each(one, self)
 
@@ -519,9 +526,16 @@ class _Indexer:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._by_key and isinstance(key, tuple):
-            self._owner._assign_to_keys(*key, value)  # type: ignore[call-arg]
+            rows, columns = key
+            if is_list(columns) and type(value) is StandIn and value._is_frame and not value._is_array:
+                # Unlike [], loc matches a frame's columns by name.
+                value = value.reindex(columns=self._named(columns))
+            self._owner._assign_to_keys(rows, columns, value)
         else:
             self._owner[key] = value
+
+    def _named(self, columns: Any) -> list[Any]:
+        return list(self._owner.columns[columns]) if pd.api.types.is_bool_dtype(pd.Index(columns)) else list(columns)
 
 
 class _Text:
