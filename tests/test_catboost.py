@@ -13,6 +13,8 @@ from support import Live, cell_under, edit, run
 
 import tree2xl
 from tree2xl import limits
+from tree2xl.options import ModelOptions
+from tree2xl.readers.sources import open_model
 
 QUIET = {"iterations": 12, "depth": 4, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
 COMBINED = {"cat_features": LABELS, "max_ctr_complexity": 4, "one_hot_max_size": 1}
@@ -107,3 +109,8 @@ def test_text_features_and_huge_tables_are_refused(monkeypatch, book):
     monkeypatch.setattr(limits, "CATEGORY_TABLE_ROWS", 5)
     with pytest.raises(tree2xl.InputError, match="Rows in CatBoost's tables.*max_ctr_complexity=1"):
         tree2xl.convert(catboost.CatBoostRegressor(**QUIET | COMBINED).fit(X, SIGNAL), book, X=X)
+
+
+def test_a_quantile_written_with_an_exponent():
+    model = catboost.CatBoostRegressor(**QUIET, loss_function="Quantile:alpha=1e-2").fit(X[NUMBERS], SIGNAL)
+    assert open_model(model).read(ModelOptions()).ensemble.loss.quantiles == (0.01,)

@@ -171,7 +171,7 @@ def read_fitted(fitted: Any, kind: str, stored_hashes: Mapping[str, int], option
 def _loss(described: str) -> Loss:
     """Such as Tweedie:variance_power=1.5."""
     name, _, settings = described.partition(":")
-    found = re.search(r"(?:alpha|variance_power)=([\d.,]+)", settings)
+    found = re.search(r"(?:alpha|variance_power)=([\d.,eE+-]+)", settings)
     numbers = tuple(map(float, found[1].split(","))) if found else ()
     if name in ("Quantile", "MultiQuantile"):
         return Loss(quantiles=numbers or (0.5,))
