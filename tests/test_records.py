@@ -106,6 +106,23 @@ def test_the_decimal_mark_by_name(tmp_path):
     assert [read(tmp_path, "größe;is new;city\n1.234;1;NA\n", decimal=mark)[0, 0] for mark in ".,"] == [1.234, 1234]
 
 
+def test_a_point_far_down_a_file_of_decimal_commas_parts_thousands(tmp_path):
+    content = "größe;is new;city\n" + "1,5;1;NA\n" * 500 + "1.234;1;NA\n"
+    assert read(tmp_path, content)[[0, -1], 0].tolist() == [1.5, 1234]
+
+
+@pytest.mark.parametrize("as_dummies", [False, True])
+def test_labels_that_look_like_numbers_with_decimal_commas(as_dummies, tmp_path):
+    lightgbm, random = pytest.importorskip("lightgbm"), np.random.default_rng(0)
+    X = pd.DataFrame({"age": random.normal(size=300), "litres": pd.Categorical(random.choice(["1,5", "2,0"], 300))})
+    features = pd.get_dummies(X) if as_dummies else X
+    model = xgb.XGBRegressor(n_estimators=3) if as_dummies else lightgbm.LGBMRegressor(n_estimators=3, verbose=-1)
+    model.fit(features, X.age + 3 * (X.litres == "2,0"))
+    X.to_csv(tmp_path / "rows.csv", sep=";", decimal=",", index=False)
+    found = tree2xl.explainer(model, tmp_path / "rows.csv").scores.outputs[:, 0]
+    np.testing.assert_allclose(found, model.predict(features), atol=1e-5)
+
+
 def test_an_empty_row_is_never_dropped_silently(tmp_path, book):
     (tmp_path / "rows.csv").write_text("a,b\n1,2\n,\n3,\n")
     report = tree2xl.convert(UNNAMED, book, X=tmp_path / "rows.csv", explain=False)

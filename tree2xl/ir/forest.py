@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
+import pandas as pd
 
 from tree2xl.arrays import Flags, Floats, Ints
 from tree2xl.expression.evaluation import Values, applied, refusing_parts
@@ -76,17 +77,9 @@ class Forest:
         self.missing_left[at] = [split.missing_left for split in splits]
         self.last_left = np.zeros(len(nodes))
         self.last_left[at] = [split.test.last_left if isinstance(split.test, Bound) else np.nan for split in splits]
-        self._listed = np.array(
-            [
-                node * _CODES_PER_NODE + code
-                for node, split in zip(at.tolist(), splits)
-                if not isinstance(split.test, Bound)
-                for code in sorted(split.test)
-            ],
-            dtype=np.int64,
-        )
-        self._has_sets = bool(np.isnan(self.last_left).any())
-
+        sets = ((node, split.test) for node, split in zip(at.tolist(), splits) if not isinstance(split.test, Bound))
+        self._listed = pd.Index([node * _CODES_PER_NODE + code for node, codes in sets for code in codes], np.int64)
+        """A hash table of the codes that go left."""
         self.values = np.zeros((len(nodes), ensemble.leaf_width))
         """Leaf values times their tree's weight."""
         self.values[self.is_leaf] = [leaf.values for tree in trees for leaf in tree.leaves]
@@ -185,15 +178,13 @@ class Forest:
 
     def goes_right(self, nodes: Ints, values: Floats) -> Flags:
         """The branch that each value takes at its node. The arguments broadcast."""
-        bounds = self.last_left[nodes]
+        bounds = self.last_left.take(nodes)
         left = values <= bounds
-        if self._has_sets:
-            every_node, every_value = np.broadcast_arrays(nodes, values)
-            asked = np.isnan(bounds) & (every_value >= 0) & (every_value < _CODES_PER_NODE)
-            keys = every_node[asked].astype(np.int64) * _CODES_PER_NODE + every_value[asked].astype(np.int64)
-            if len(self._listed):
-                left[asked] = self._listed.take(np.searchsorted(self._listed, keys), mode="clip") == keys
-        return ~(left | (np.isnan(values) & self.missing_left[nodes]))
+        if len(self._listed):
+            asked = np.flatnonzero(np.isnan(bounds) & (values >= 0) & (values < _CODES_PER_NODE))
+            at, codes = (each.take(asked).astype(np.int64) for each in np.broadcast_arrays(nodes, values))
+            left.put(asked, self._listed.get_indexer(at * _CODES_PER_NODE + codes) >= 0)
+        return ~(left | (np.isnan(values) & self.missing_left.take(nodes)))
 
     def step(self, prepared: Floats, records: Ints, nodes: Ints) -> Ints:
         values = prepared.ravel().take(records * prepared.shape[1] + self.column.take(nodes))

@@ -14,7 +14,7 @@ from tree2xl.ir import ANY_LABEL
 from tree2xl.records import trimming
 from tree2xl.records.labels import label_text
 from tree2xl.records.notation import decimal_mark
-from tree2xl.records.numbers import MISSING_WORDS, looks_numeric, number_in
+from tree2xl.records.numbers import MISSING_WORDS, cells_for_numbers, looks_numeric, number_in
 from tree2xl.records.rows import Vocabulary
 from tree2xl.records.table import Column, Table, tidy
 
@@ -25,7 +25,7 @@ class Clue:
 
     categories: list[Any] | None = None
     """If X holds it as a pandas category: its labels, in the order of their codes."""
-    cells: Column | None = None
+    cells: Callable[[], Column] | None = None
     is_computed: bool = False
     """Whether a step makes it, so that it cannot be a category."""
     has_labels: bool = False
@@ -68,10 +68,12 @@ def clues_in(table: Table, has_own_codes: bool = True) -> Clues:
         cells, categories = table.columns[column], table.categories.get(column)
         # A frame could have held its numbers as a category, so plain ones are no sign of labels.
         is_plain = not table.is_file and cells.dtype != object
-        values = cache(lambda: categories or _distinct(table, column))
+        # 1,5 may be a label, so it goes back to being text.
+        with_commas = cache(lambda: cells_for_numbers(table, column, "."))
+        values = cache(lambda: categories or _distinct(table, column, with_commas()))
         return Clue(
             categories if has_own_codes else None,
-            None if is_plain else cells,
+            None if is_plain else with_commas,
             is_single=cells.dtype == np.float32 and not table.is_file,
             values=values,
             holds_text=cache(
@@ -83,8 +85,8 @@ def clues_in(table: Table, has_own_codes: bool = True) -> Clues:
     return clues
 
 
-def _distinct(table: Table, column: int) -> list[Any]:
-    found = table.distinct(column, table.columns[column])[1]
+def _distinct(table: Table, column: int, cells: Column) -> list[Any]:
+    found = table.distinct(column, cells)[1]
     if table.lines is None:
         return found
     present = [each for each in found if not isinstance(each, str) or tidy(each).lower() not in MISSING_WORDS]

@@ -22,7 +22,7 @@ from tree2xl.records.table import Column, Table, refuse_oversize
 
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\r?\n')
 _CODE_FENCE = re.compile(r"\s*```\w*(\r?\n.*\n)```\s*", re.DOTALL)
-_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_PLAIN_NUMBER = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"}
 _MISSING_SPELLINGS = sorted({"NaN", *(spell(word) for word in MISSING_WORDS for spell in (str, str.upper, str.title))})
 _ENDING_CHARACTERS = 1 << 16
 _FEWEST_SNIFFED, _MOST_SNIFFED = 1 << 16, 1 << 25
@@ -74,15 +74,24 @@ def read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
     header = top[place][1] if has_header else None
     sample = [cells for _, cells in top[first_record:]]
     lines_above = top[first_record - 1][0] if first_record else 0
-    rectangle = _Rectangle(source, lines_above, width)
+    decimal = max(".,".replace(delimiter, ""), key=lambda mark: len(_plain_columns(sample, mark)))
+    rectangle = _Rectangle(source, lines_above, width, decimal)
     columns, lines = rectangle.read(sample) or _read_by_row(source, place, has_header)
 
     table, kept = table_of(name, [cells for _, cells in top[:place]], header, columns, lines)
-    table.delimiter = delimiter
+    table.delimiter, table.decimal = delimiter, decimal
     table.first_texts = [[cells[column] for cells in sample if column < len(cells)] for column in kept]
     if any(column.dtype != object for column in columns):
         table.read_as_text = cache(lambda column: rectangle.texts(kept[column]))
     return table
+
+
+def _plain_columns(sample: list[list[str]], decimal: str) -> set[int]:
+    return {
+        column
+        for column, cells in enumerate(zip(*sample))
+        if all(_PLAIN_NUMBER[decimal].fullmatch(cell) or cell in _MISSING_SPELLINGS for cell in cells)
+    }
 
 
 def _sniffed_length(text: str) -> int:
@@ -93,8 +102,8 @@ def _sniffed_length(text: str) -> int:
 class _Rectangle:
     """The records of a file in which each line is one whole row, as programs write them. pandas reads those fastest."""
 
-    def __init__(self, source: _Text, lines_above: int, width: int) -> None:
-        self._source, self._width, self._first_line = source, width, lines_above + 1
+    def __init__(self, source: _Text, lines_above: int, width: int, decimal: str) -> None:
+        self._source, self._width, self._decimal, self._first_line = source, width, decimal, lines_above + 1
         above = re.match(rf"(?:[^\r\n]*(?:\r\n|\r|\n)){{{lines_above}}}", source.text)
         # Stripping the text itself would copy all of it once more.
         last_lines = source.text[-_ENDING_CHARACTERS:]
@@ -111,6 +120,7 @@ class _Rectangle:
             return pd.read_csv(
                 io.BytesIO(self._content),
                 sep=self._source.delimiter,
+                decimal=self._decimal,
                 header=None,
                 skipinitialspace=self._source.skips_spaces,
                 skip_blank_lines=False,
@@ -128,11 +138,7 @@ class _Rectangle:
         content, delimiter = self._content, self._source.delimiter
         if not sample or self._width == 1 or delimiter == " " or not delimiter.isascii() or b"\0" in content:
             return None
-        numeric = {
-            column
-            for column, cells in enumerate(zip(*sample))
-            if all(_PLAIN_NUMBER.fullmatch(cell) or cell in _MISSING_SPELLINGS for cell in cells)
-        }
+        numeric = _plain_columns(sample, self._decimal)
         try:
             frame = self._frame(
                 dtype={column: object for column in range(self._width) if column not in numeric},

@@ -21,7 +21,7 @@ class Extra:
 
 def extra_column(table: Table, column: int, decimal: str, is_target: bool) -> Extra:
     cells = table.columns[column]
-    if not is_target or decimal != ".":
+    if not is_target or decimal != table.decimal:
         cells = table.as_written(column)
     if table.is_file:
         table.distinct(column, cells)  # Refuses a cell that the file gives no value for.

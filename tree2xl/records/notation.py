@@ -75,6 +75,8 @@ def refuse_doubtful_scale(table: Table, column: int, values: Floats, cuts: Float
     apart, fractions_apart = orders_apart(values, cuts), orders_apart(values[values != np.floor(values)], cuts)
     if max(apart, fractions_apart) < _ORDERS_OF_DOUBT:
         return
+    if table.columns[column].dtype != object and (not table.read_as_text or _only_mark(_first_cells(table, column))):
+        return  # Plain numbers, of which some can be read in only one way.
     cells = table.as_written(column)
     texts = [cell for cell in pd.unique(cells).tolist() if isinstance(cell, str)]
     thresholds = f"the model cuts this feature at values such as {plain(float(f'{np.median(cuts):.4g}'))}"

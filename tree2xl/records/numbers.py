@@ -84,9 +84,9 @@ def number_in(cell: object, decimal: str) -> float | None:
 
 
 def cells_for_numbers(table: Table, column: int, decimal: str) -> Column:
-    """Floats were read with a point for their decimal mark, so under a comma they go back to being text."""
+    """Floats that were read with the other decimal mark go back to being text."""
     cells = table.columns[column]
-    return table.as_written(column) if decimal != "." and cells.dtype.kind == "f" else cells
+    return table.as_written(column) if decimal != table.decimal and cells.dtype.kind == "f" else cells
 
 
 def numbers_of(table: Table, column: int, decimal: str, hint: str = "") -> Floats:

@@ -74,6 +74,8 @@ class Table:
     lines: Ints | None = None
     """Where each row stands in its file, if that is one that people can edit."""
     delimiter: str = ""
+    decimal: str = "."
+    """The mark under which its columns of floats were read, before the whole file could be judged."""
     guessed_encoding: bool = False
     """Whether it is text in an encoding that neither the file nor the user named, other than UTF-8."""
     first_texts: Sequence[Sequence[Any]] = ()

@@ -138,10 +138,10 @@ def _evidence(clue: Clue, trained: Trained, labels: list[Any]) -> int:
     """How far the records show that a feature has these labels, or if negative that it has not."""
     if clue.is_computed:
         return -1
-    share = np.nan if clue.cells is None else share_among(clue.cells, labels)
+    share = np.nan if clue.cells is None else share_among(clue.cells(), labels)
     if clue.cells is None or np.isnan(share):
         return 1 if clue.has_labels or clue.categories is not None else 0
-    cells = clue.cells[:2000].tolist()
+    cells = clue.cells()[:2000].tolist()
     is_text = not all(map(looks_numeric, cells))
     if share < 0.5:
         return 1 if is_text else -1
