@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -226,8 +227,11 @@ def extreme(tracer: Tracer, left: Any, right: Any, is_highest: bool) -> Column:
 
 
 def clipped(tracer: Tracer, column: Column, low: Any, high: Any) -> Column:
-    """In pandas a blank bound is none. In NumPy it gives a blank."""
-    if all(isinstance(bound, int | float) and math.isfinite(bound) for bound in (low, high)) and low <= high:
+    """In pandas a blank bound is none, and two numbers may come in either order. In NumPy it gives a blank."""
+    are_numbers = all(isinstance(bound, Real) and not math.isnan(bound) for bound in (low, high))
+    if are_numbers and not column.in_array:
+        low, high = sorted((low, high))
+    if are_numbers and -math.inf < low <= high < math.inf:
         (number,) = _numbers(tracer, column)
         return replace(number.then(Clip, float(low), float(high)), may_be_infinite=False, is_truth=False)
     result = column

@@ -205,7 +205,10 @@ def _replace(is_frame: bool, to_replace: Any, value: Any = _NOT_GIVEN) -> Plan:
     def operation(tracer: Tracer, column: Column) -> Column:
         if not is_by_column:
             return replaced(tracer, column, changes(to_replace, value))
-        return replaced(tracer, column, changes(to_replace[column.key], value)) if column.key in to_replace else column
+        if column.key not in to_replace or (isinstance(value, Mapping) and column.key not in value):
+            return column
+        new = value[column.key] if isinstance(value, Mapping) else value
+        return replaced(tracer, column, changes(to_replace[column.key], new))
 
     return operation, ()
 

@@ -291,6 +291,8 @@ class StandIn:
         if inplace and not self._is_frame:
             raise Untraceable("changes a column in place, which pandas may not pass on to its frame. Assign the result")
         operation, operands = methods.BY_COLUMN[name](self._is_frame, *arguments, **options)
+        if name in ("where", "mask"):
+            operands = tuple(each(self) if callable(each) else each for each in operands)
         return self._or_in_place(self._each(operation, self, *operands), inplace)
 
     def _or_in_place(self, result: "StandIn", inplace: bool) -> "StandIn | None":
