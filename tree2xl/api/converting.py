@@ -132,7 +132,7 @@ def convert(
     story = story_of(source, loaded, report, fingerprint, title, words)
     origin = Origin(loaded.model_names, loaded.model.is_dump, _storable(loaded.model))
     with written_atomically(target) if isinstance(target, Path) else written_to_stream(target) as draft:
-        report.seal = write(draft, places, registry, story, origin)
+        report.seal = write(draft, places, registry, story, origin, size.compression(shape.rows))
         if verify:
             check_written(draft, trial, report)
             if report.ok and FAILED in tests.statuses:

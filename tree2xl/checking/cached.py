@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,8 @@ from tree2xl.workbook_format.names import (
     WHAT_IF,
     WHAT_IF_WORKINGS,
 )
-from tree2xl.xlsx.reading import EVERY_ROW, SavedBook
+from tree2xl.xlsx.reading import EVERY_ROW, SavedBook, open_book
+from tree2xl.xlsx.saved_sheet import SavedSheet
 from tree2xl.xlsx.values import CellError, Value
 
 _NEVER_SAMPLED = (WHAT_IF, WHAT_IF_WORKINGS, SPLIT_WORKINGS, SHAP_WORKINGS, TEST_RECORDS)
@@ -33,38 +35,51 @@ _ROUNDING = 1e-9
 _NUMBER = re.compile(r"(?i)[\d\s.,'’]|e[+-]")
 
 
-def stale_values(
-    book: SavedBook,
-    engine: Engine,
-    sheets: Sequence[str],
-    record_columns: Mapping[str, int],
-    places: Ints,
-    totals: bool,
-    margin_size: float,
-) -> Iterator[Problem]:
-    """The first wrong cached value on each sheet. `places` are the records' rows to look at; `totals`, whether to
-    look at formulas over all records too."""
-    rows = set((places + 2).tolist())
-    for name in (name for name in sheets if totals or name not in OVER_ALL_RECORDS):
-        is_whole, first = name in _NEVER_SAMPLED, record_columns.get(name, np.inf)
-        if not (totals or is_whole or name in record_columns):
-            continue
-        saved: dict[int, dict[int, Value]] = defaultdict(dict)
-        sheet = book.read(name, EVERY_ROW if totals or is_whole else rows)
-        for number, column in sheet.columns.items():
-            # Engines may round a half either way, and a key to rank by is then out by 1.
-            rounded = {row for run in column.runs if "ROUND(" in run.text for row in range(run.first, run.last + 1)}
-            for row, value in column.results.items():
-                is_asked_for = row in rows if number >= first else totals or is_whole
-                if is_asked_for and value is not None and not (name == SHAP_WORKINGS and row in rounded):
-                    saved[row][number] = value
+class SavedValues(NamedTuple):
+    sheet: SavedSheet
+    by_row: dict[int, dict[int, Value]]
+    """Those to compare, by row and column."""
+
+
+def saved_values(
+    path: Path, sheets: Sequence[str], record_columns: Mapping[str, int], places: Ints, totals: bool
+) -> list[SavedValues]:
+    """`places` are the records' rows to look at; `totals`, whether to look at formulas over all records too."""
+    rows, found = set((places + 2).tolist()), []
+    with open_book(path) as book:
+        for name in sheets:
+            takes_all = totals or name in _NEVER_SAMPLED
+            if takes_all or (name in record_columns and name not in OVER_ALL_RECORDS):
+                sheet = book.read(name, EVERY_ROW if takes_all else rows)
+                found.append(SavedValues(sheet, _to_compare(sheet, record_columns.get(name, np.inf), rows, takes_all)))
+    return found
+
+
+def _to_compare(sheet: SavedSheet, first: float, rows: set[int], takes_all: bool) -> dict[int, dict[int, Value]]:
+    """The formulas for each record stand from the column `first` on. `takes_all` is about the others."""
+    saved: dict[int, dict[int, Value]] = defaultdict(dict)
+    for number, column in sheet.columns.items():
+        # Engines may round a half either way, and a key to rank by is then out by 1.
+        rounded = {row for run in column.runs if "ROUND(" in run.text for row in range(run.first, run.last + 1)}
+        for row, value in column.results.items():
+            is_asked_for = row in rows if number >= first else takes_all
+            if is_asked_for and value is not None and not (sheet.name == SHAP_WORKINGS and row in rounded):
+                saved[row][number] = value
+    return saved
+
+
+def stale_values(every: Sequence[SavedValues], engine: Engine, margin_size: float) -> Iterator[Problem]:
+    """The first wrong one on each sheet."""
+    for sheet, saved in every:
+        name = sheet.name
         for row, cells in sorted(saved.items()):
             (live,) = engine.read(name, row, min(cells), 1, max(cells) - min(cells) + 1)
             now = dict(enumerate(live, min(cells)))
             stale = [
                 each
                 for each in sorted(cells)
-                if not is_same(cells[each], now[each], margin_size)
+                if cells[each] != now[each]
+                and not is_same(cells[each], now[each], margin_size)
                 and not _is_same_sentence(name, sheet[each].formula(row) or "", cells[each], now[each])
             ]
             if stale:

@@ -156,7 +156,7 @@ class Prober:
         return self.sound(probes)
 
     def all(self) -> Floats:
-        """Probes at every split, less those that add no new leaf and lie on no threshold."""
+        """Probes at every split, each once."""
         batches = [self.some(2)]
         for number in range(len(self.forest.roots)):
             batches.append(self.sound(list(self._probes_of(number, None))))

@@ -1,13 +1,14 @@
 """Recalculate a saved workbook in an engine, and hold its answers to the model's."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from tree2xl.agreement import Difference, differences, near_ties, own_answers
 from tree2xl.arrays import Flags, Floats, Ints
-from tree2xl.checking.cached import stale_scores, stale_values
+from tree2xl.checking.cached import saved_values, stale_scores, stale_values
 from tree2xl.checking.engines import Engine
 from tree2xl.checking.probes import Prober, visited
 from tree2xl.checking.proof.workbook import Proof
@@ -26,7 +27,7 @@ from tree2xl.readers.model import Model
 from tree2xl.records.expected import Answers
 from tree2xl.workbook_format.manifest import Manifest
 from tree2xl.workbook_format.names import ALLOWED, DATA, WHAT_IF
-from tree2xl.xlsx.reading import EVERY_ROW, SavedBook, open_book
+from tree2xl.xlsx.reading import EVERY_ROW, SavedBook
 from tree2xl.xlsx.values import CellError
 
 MADE_UP_RECORDS = 200
@@ -92,18 +93,18 @@ def recalculate(
     on_data = Area(DATA, 2, 1 + audited.book.margins.get(DATA, 0), width=manifest.data_columns)
     witness = Witness(loaded.engine, forest.ensemble, proof, on_data)
     _hold_inputs_still(audited, witness.engine)
-    witness.engine.calculate()
-    report.engine = witness.engine.name
-    chosen = np.flatnonzero(np.isin(trial.places, rows))
     every = trial.explainer.scores
-    _check_records(witness, trial, report, chosen, every.rows(chosen))
     # Where rounding decides a class, engines may differ on it, and on every count of it.
     tied = trial.places[near_ties(forest.ensemble, every.margins, forest.tolerances(every)[0])]
+    places, totals = np.setdiff1d(rows, tied), loaded.is_whole and not len(tied)
+    with ThreadPoolExecutor(1) as second_core:
+        saved = second_core.submit(saved_values, loaded.path, cached_on, manifest.record_columns, places, totals)
+        witness.engine.calculate()
+    report.engine = witness.engine.name
+    chosen = np.flatnonzero(np.isin(trial.places, rows))
+    _check_records(witness, trial, report, chosen, every.rows(chosen))
     if report.ok:
-        places, totals = np.setdiff1d(rows, tied), loaded.is_whole and not len(tied)
-        with open_book(loaded.path) as book:
-            columns, size = manifest.record_columns, forest.margin_size
-            report.add(stale_values(book, witness.engine, cached_on, columns, places, totals, size))
+        report.add(stale_values(saved.result(), witness.engine, forest.margin_size))
     if report.ok and not loaded.is_whole and not audited.is_fresh:
         rest = np.flatnonzero(~np.isin(trial.places, np.union1d(rows, tied)))
         report.add(stale_scores(audited.book, proof.on_score, forest, every.rows(rest), trial.places[rest]))
@@ -180,6 +181,8 @@ def _check_made_up(
     reached = []
     for start in progress(range(0, len(probes), len(rows)), "Recalculating made-up records"):
         raw = probes[start : start + len(rows)]
+        if start == len(rows) and count is None:
+            what_if.detach()
         witness.type_records(raw)
         witness.engine.calculate()
         scores = forest.score(raw)

@@ -17,6 +17,7 @@ from tree2xl.expression.addresses import letters
 from tree2xl.ir import Ensemble
 from tree2xl.workbook_format import names
 from tree2xl.workbook_format.manifest import Manifest
+from tree2xl.xlsx.deflating import open_to_read
 from tree2xl.xlsx.reading import SavedBook
 
 TESTS_RECALCULATED, TESTS_IF_THOROUGH = 250_000, 2_000_000
@@ -26,6 +27,8 @@ _FEWEST_ROWS = 10
 _SPARE_ROWS_KEPT = 400
 _EMPTY_SHEET = b'<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"><sheetData/></worksheet>'
 _OVER_ALL_ROWS = re.compile(rb'<f(?: aca="false")?>(?:IFERROR\()?(?:COUNTIFS?|AVERAGEIF)\([^<]*</f>')
+_SHARED_RANGE = re.compile(rb'(<f t="shared" ref="[A-Z]+\d+):[A-Z]+\d+')
+"""The embedded engine would list every cell of it. Engines find a shared formula by its number alone."""
 _ROW_START = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>')
 
 
@@ -111,13 +114,14 @@ def write_sample(
     kept = {1, *rows}
     with zipfile.ZipFile(target, "w") as copy:
         for name in book.archive.namelist():
-            with book.archive.open(name) as part, copy.open(name, "w") as written:
+            with open_to_read(book.archive, name) as part, copy.open(name, "w") as written:
                 if name in empty:
                     written.write(_EMPTY_SHEET)
                 elif name in cuts or name in counting:
                     for xml in _blocks_of_rows(part):
                         if name in cuts:
                             xml = b"</row>".join([_cut(row, cuts[name], kept) for row in xml.split(b"</row>")])
+                            xml = _SHARED_RANGE.sub(rb"\1", xml)
                         written.write(_OVER_ALL_ROWS.sub(b"", xml) if name in counting else xml)
                 else:
                     shutil.copyfileobj(part, written, 1 << 20)

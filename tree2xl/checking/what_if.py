@@ -47,6 +47,10 @@ class WhatIfTrial:
         if places.output:
             engine.type(*places.output[:3], [[ensemble.margin_names[self._margin]]])
 
+    def detach(self) -> None:
+        """Type over the cells that read Data, so that further records there do not recalculate What-if's workings."""
+        self._engine.type(*self._places.features.column_at(2)[:3], [[None]] * self._places.features.height)
+
     def _numbers(self, area: Area) -> Floats:
         return as_numbers(self._engine.read(*area))[:, 0]
 

@@ -58,6 +58,10 @@ class Size:
             self.largest_sheet_bytes.rows_within(_SHEET_XML_BYTES),
         )
 
+    def compression(self, rows: int) -> int:
+        """Level 7 saves a twentieth of the file in twice the time, which only a small one leaves the second core."""
+        return 7 if self.file_bytes.of(rows) <= MAILABLE_BYTES else 5
+
 
 def _row_work(ensemble: Ensemble) -> RowWork:
     tests = steps = 0

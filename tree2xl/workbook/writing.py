@@ -26,7 +26,9 @@ class Origin:
     options: dict[str, Any]
 
 
-def write(path: Path, places: Places, registry: Registry, story: summary.Story, origin: Origin) -> str:
+def write(
+    path: Path, places: Places, registry: Registry, story: summary.Story, origin: Origin, compression: int
+) -> str:
     """Returns the seal."""
     found = registry.entries
     entries = [entry for entry in found if isinstance(entry, Entry)]
@@ -64,7 +66,7 @@ def write(path: Path, places: Places, registry: Registry, story: summary.Story, 
         WORKINGS.colour,
         partial(settings.build, _manifest(places, entries, registry.originals.answers, origin), seals),
     )
-    write_workbook(path, [*pages, last])
+    write_workbook(path, [*pages, last], compression)
     return seals.whole
 
 

@@ -127,9 +127,14 @@ def _chart_title(title: str | Plotted) -> str:
     return f'<c:title>{_reference("tx", title, as_text=True)}<c:overlay val="0"/>{_font(11, bold=True)}</c:title>'
 
 
+def _in_cache(number: float) -> str:
+    """It only draws the chart until the cells are read, so fewer digits than theirs do."""
+    return f"{number:.7g}"
+
+
 def _reference(tag: str, cells: Plotted, as_text: bool = False) -> str:
     kind = "str" if as_text else "num"
-    shown = _text if as_text else repr
+    shown = _text if as_text else _in_cache
     points = "".join(
         [
             f'<c:pt idx="{index}"><c:v>{shown(value)}</c:v></c:pt>'

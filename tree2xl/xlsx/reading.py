@@ -19,6 +19,7 @@ from openpyxl.styles.numbers import BUILTIN_FORMATS
 from tree2xl import limits
 from tree2xl.errors import InputError
 from tree2xl.expression.addresses import LAST_ROW, Area, column_number
+from tree2xl.xlsx.deflating import DeflateError, open_to_read
 from tree2xl.xlsx.saved_sheet import SavedSheet
 from tree2xl.xlsx.scanning import MAIN, NotPlain, Scan, elements, text_in
 from tree2xl.xlsx.values import unescape_text
@@ -53,7 +54,7 @@ class SavedBook:
 
     @cached_property
     def _strings(self) -> list[str]:
-        with self.archive.open(self._related["sharedStrings"]) as part:
+        with open_to_read(self.archive, self._related["sharedStrings"]) as part:
             return [unescape_text(text_in(item)) for item in elements(part, MAIN + "si")]
 
     @cached_property
@@ -90,7 +91,7 @@ class SavedBook:
 
     def cells_styled(self, name: str, styles: Container[int]) -> Iterator[tuple[Area, int]]:
         """Those of a sheet's cells that hold anything and have one of these styles."""
-        with self.archive.open(self.parts[name]) as part:
+        with open_to_read(self.archive, self.parts[name]) as part:
             for tokens in Scan(part).by_parser():
                 for column, row, style, _, tag, _, saved, inline, *_ in tokens:
                     if (tag or saved or inline) and int(style or 0) in styles:
@@ -98,7 +99,7 @@ class SavedBook:
 
     def _read(self, name: str, results_in: Container[int], is_plain: bool) -> SavedSheet:
         sheet = SavedSheet(name, lambda number: self._strings[number], results_in)
-        with self.archive.open(self.parts[name]) as part:
+        with open_to_read(self.archive, self.parts[name]) as part:
             scan = Scan(part)
             if is_plain:
                 sheet.take_rows(scan.plainly())
@@ -143,5 +144,5 @@ def open_book(file: Path | IO[bytes], name: str = "") -> Iterator[SavedBook]:
             raise InputError(f"{name} is not an .xlsx workbook. Save it as .xlsx.")
         try:
             yield SavedBook(archive)
-        except (zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
+        except (zipfile.BadZipFile, zlib.error, DeflateError, ElementTree.ParseError) as error:
             raise InputError(f"{name} is damaged: {error}.") from error

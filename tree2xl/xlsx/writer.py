@@ -1,16 +1,15 @@
 """Save sheets through openpyxl, which writes the package, styles and sheet settings while rows stream in as text.
 
-This is the only module that touches the private parts of openpyxl and zipfile.
+This is the only module that touches the private parts of openpyxl.
 """
 
 import io
 import re
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import ZIP_DEFLATED, ZipFile
 
 from openpyxl import Workbook
 from openpyxl.cell import Cell
@@ -29,7 +28,6 @@ from openpyxl.worksheet.properties import PageSetupProperties
 from openpyxl.worksheet.protection import SheetProtection
 from openpyxl.worksheet.worksheet import Worksheet
 from openpyxl.writer.excel import ExcelWriter
-from zlib_ng import zlib_ng
 
 from tree2xl.expression import excel_limits
 from tree2xl.expression.addresses import Area, letters, prefix
@@ -38,11 +36,11 @@ from tree2xl.expression.rendering import render
 from tree2xl.progress import progress
 from tree2xl.xlsx import sheet_xml, styles
 from tree2xl.xlsx.charts import Chart, chart_xml, shortened
+from tree2xl.xlsx.deflating import ZipInBackground, zip_in_background
 from tree2xl.xlsx.grid import Sheet
 from tree2xl.xlsx.printing import page_starts
 from tree2xl.xlsx.styles import Style
 
-_COMPRESSION = 5
 _SIDES = ("left", "right", "top", "bottom")
 _EMPTY_ROWS = re.compile(rb"<sheetData\s*/>|<sheetData></sheetData>")
 
@@ -55,7 +53,7 @@ class Page(NamedTuple):
     build: Callable[[], Sheet]
 
 
-def write_workbook(path: Path, pages: Sequence[Page]) -> None:
+def write_workbook(path: Path, pages: Sequence[Page], compression: int = 5) -> None:
     book, empty = Workbook(), Workbook()
     book.remove(book.active)
     book.properties.creator = "tree2xl"
@@ -66,8 +64,8 @@ def write_workbook(path: Path, pages: Sequence[Page]) -> None:
         worksheet = Worksheet(empty, page.name)
         worksheet._parent, worksheet.sheet_properties.tabColor = book, page.tab_colour
         book._sheets.append(worksheet)
-    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=_COMPRESSION) as archive, ThreadPoolExecutor(1) as second_core:
-        _StreamingWriter(book, archive, pages, second_core).write_data()
+    with zip_in_background(path, compression) as archive:
+        _StreamingWriter(book, archive, pages).write_data()
 
 
 class _Placeholder(BarChart):
@@ -79,10 +77,8 @@ class _Placeholder(BarChart):
 
 
 class _StreamingWriter(ExcelWriter):
-    def __init__(self, book: Workbook, archive: ZipFile, pages: Sequence[Page], second_core: Executor) -> None:
-        """`second_core` compresses a block of rows while the next is made."""
+    def __init__(self, book: Workbook, archive: ZipInBackground, pages: Sequence[Page]) -> None:
         super().__init__(book, archive)
-        self._second_core = second_core
         self._pages = iter(progress(pages, "Writing sheets"))
         self._style_numbers: dict[Style, int] = {styles.PLAIN: 0}
         self._highlight_number = cache(self._add_highlight)
@@ -104,17 +100,9 @@ class _StreamingWriter(ExcelWriter):
                 f"</ignoredErrors>"
             )
             tail = tail.replace(b"</worksheet>", f"{ignored}</worksheet>".encode())
-        with self._archive.open(worksheet.path[1:], "w") as part:
-            # zlib-ng writes the same format as zlib in about half the time.
-            part._compressor = zlib_ng.compressobj(_COMPRESSION, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS)
-            written = self._second_core.submit(part.write, top + sheet_xml.columns_xml(sheet).encode() + b"<sheetData>")
-            try:
-                for rows in sheet_xml.rows_xml(sheet, self._style_number):
-                    written.result()
-                    written = self._second_core.submit(part.write, rows.encode())
-            finally:
-                written.result()
-            part.write(b"</sheetData>" + tail)
+        top += sheet_xml.columns_xml(sheet).encode() + b"<sheetData>"
+        rows = map(str.encode, sheet_xml.rows_xml(sheet, self._style_number))
+        self._archive.write_blocks(worksheet.path[1:], chain([top], rows, [b"</sheetData>" + tail]))
         self.manifest.append(worksheet)
 
     def _write_charts(self) -> None:
@@ -158,9 +146,12 @@ def _as_tip(text: str) -> str:
 def _set_up_pages(worksheet: Any, sheet: Sheet) -> None:
     worksheet.page_setup.orientation = "portrait" if sheet.is_portrait else "landscape"
     worksheet.page_setup.fitToHeight = 0
+    worksheet.sheet_properties.outlinePr = None
     worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
     worksheet.page_margins = PageMargins(0.4, 0.4, 0.7, 0.6, 0.3, 0.3)
     worksheet.oddFooter.left.text, worksheet.oddFooter.right.text = "&F: &A", "Page &P of &N"
+    for unused in ("evenHeader", "evenFooter", "firstHeader", "firstFooter"):
+        setattr(worksheet.HeaderFooter, unused, None)
     if sheet.purpose:
         worksheet.oddHeader.left.text, worksheet.oddHeader.left.size = shortened(sheet.purpose, 200), 8
     if sheet.print_area:

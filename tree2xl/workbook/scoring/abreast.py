@@ -17,8 +17,8 @@ def _with_mirrors(sheet: Sheet, places: Places, first: int) -> list[TreePlaces]:
     areas = threshold_mirrors(places.ensemble, Area(sheet.name, 2, first, _MIRROR_ROWS))
     for column in sorted({area.column for area in areas}):
         sheet.header(1, column, THRESHOLDS_HEADER)
-    for number, area in enumerate(areas):
-        add_threshold_mirror(sheet, area, places, number)
+    for area, own, tree in zip(areas, places.trees, places.ensemble.trees):
+        add_threshold_mirror(sheet, area, own.thresholds, tree)
     return [replace(own, thresholds=area) for own, area in zip(places.trees, areas)]
 
 

@@ -58,7 +58,7 @@ class Compact(Layout):
                 sheet.header(1, column + right, header)
         sheet.widen(places.inputs.first - 1, 3)
         for number, (tree, own) in enumerate(zip(places.ensemble.trees, places.trees)):
-            add_threshold_mirror(sheet, own.thresholds, places, number)
+            add_threshold_mirror(sheet, own.thresholds, Area(own.sheet, 2, places.tree_columns.threshold), tree)
             if own.walk:
                 walks.add_walk_table(sheet, own.walk, tree, places.inputs)
             columns = walks.walk_columns(

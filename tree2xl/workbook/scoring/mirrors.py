@@ -6,8 +6,7 @@ from typing import Any
 from tree2xl.expression.addresses import LAST_ROW, Area
 from tree2xl.expression.nodes import Cell, Hole
 from tree2xl.expression.rendering import Template
-from tree2xl.ir import Ensemble
-from tree2xl.workbook.places import Places
+from tree2xl.ir import Ensemble, Tree
 from tree2xl.workbook.scoring.walks import compared_with
 from tree2xl.xlsx.grid import Sheet
 
@@ -38,6 +37,5 @@ def add_mirror(sheet: Sheet, area: Area, source: Area, saved: Sequence[Any]) -> 
     sheet.formulas(area.row, area.column, [mirror(row=source.row + down) for down in range(len(saved))], saved)
 
 
-def add_threshold_mirror(sheet: Sheet, area: Area, places: Places, number: int) -> None:
-    source = Area(places.trees[number].sheet, 2, places.tree_columns.threshold)
-    add_mirror(sheet, area, source, list(map(compared_with, places.ensemble.trees[number].listed_splits)))
+def add_threshold_mirror(sheet: Sheet, area: Area, source: Area, tree: Tree) -> None:
+    add_mirror(sheet, area, source, list(map(compared_with, tree.listed_splits)))

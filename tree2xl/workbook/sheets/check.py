@@ -29,7 +29,7 @@ from tree2xl.workbook_format import fingerprints
 from tree2xl.workbook_format.manifest import CheckMap, FingerprintMap
 from tree2xl.workbook_format.names import CHECK, SCORE
 from tree2xl.xlsx import styles
-from tree2xl.xlsx.grid import CellValues, Highlight, Lookup, Sheet, width_for
+from tree2xl.xlsx.grid import CellValues, Highlight, Lookup, Sheet, briefly_saved, width_for
 
 PURPOSE = (
     "Live. Native values are the library's, stored when the workbook was made, and found by the record's number. "
@@ -118,9 +118,9 @@ def _add_comparison(
         return if_supplied(INDEX(column, number))
 
     difference = if_supplied(gap(native, live) if titles else IF(is_same_label, 0, 1))
-    agrees: Expr = columns.add("Difference", difference, comparison.gaps[0], styles.SCIENTIFIC) <= columns.add(
-        "Tolerance", of_record(originals.by_record(stored.tolerance)), comparison.gaps[1], styles.SCIENTIFIC
-    )
+    tolerance, (gaps, allowed) = of_record(originals.by_record(stored.tolerance)), comparison.gaps
+    found = columns.add("Difference", difference, briefly_saved(gaps), styles.SCIENTIFIC)
+    agrees: Expr = found <= columns.add("Tolerance", tolerance, briefly_saved(allowed), styles.SCIENTIFIC)
     if stored.label and classes:
         assert places.score.label and scored.scores.classes is not None
         for whose, formula, codes in (

@@ -35,7 +35,7 @@ from tree2xl.workbook.sheets.split_rows import SplitRows
 from tree2xl.workbook.sheets.what_if_workings import GRID_SIZE, TYPICAL
 from tree2xl.workbook.starting_point import StartingPoint
 from tree2xl.workbook_format.names import CURVE_WORKINGS, WHAT_IF_WORKINGS
-from tree2xl.xlsx.grid import Sheet, as_saved
+from tree2xl.xlsx.grid import Sheet, as_saved, briefly_saved
 
 PURPOSE = (
     "Live workings of What-if's curve: the charts' points; a row for each feature; and one for each stretch of its "
@@ -129,9 +129,8 @@ class CurveWorkings:
         exact = [(index, each) for index, each in enumerate(self.stretches) if each.is_exact]
         along = (self._explainer.exact.margins_along(of_record, index, each) for index, each in exact)
         margins = np.concatenate([*along, start.scored.scores.margins[2:, :count]])
-        changes = [
-            table.reserve(f"Change in margin {at + 1}", each.tolist()) for at, each in enumerate((margins - now).T)
-        ]
+        moves = briefly_saved(margins - now, among=forest.margin_size)
+        changes = [table.reserve(f"Change in margin {at + 1}", each.tolist()) for at, each in enumerate(moves.T)]
 
         decision = decision_at_cutoff(ensemble) if ensemble.classes else None
         links = LinkColumns(ensemble, places.parameters, table.free)

@@ -9,7 +9,7 @@ import numpy as np
 from tree2xl.expression.addresses import Area
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.charts import Axis, Chart, Plotted
-from tree2xl.xlsx.grid import CellValues, Sheet, briefly_saved, width_for
+from tree2xl.xlsx.grid import CellValues, Sheet, briefly_saved, magnitude, width_for
 from tree2xl.xlsx.styles import Style
 
 CHART_WIDTH = 15.0
@@ -36,7 +36,7 @@ class Gallery:
     ) -> Plotted:
         """Add a column to the last table. `labels` are texts that it must be wide enough for."""
         if isinstance(values, np.ndarray) and values.dtype.kind == "f":
-            values = briefly_saved(values)
+            values = briefly_saved(values, among=magnitude(values))
         self._column += 1
         self.sheet.header(self._top - 1, self._column, header)
         self.sheet.widen(self._column, width_for(labels))

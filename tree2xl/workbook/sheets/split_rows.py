@@ -137,7 +137,9 @@ class Level:
         self.is_top = rows.start == 0
 
     def fill(self, column: int, formula: Expr, by_split: Floats | Ints, style: Style = PLAIN) -> None:
-        saved = briefly_saved(by_split[self.rows].astype(float), among=min(1, self._table.forest.margin_size))
+        size = self._table.forest.margin_size
+        among = size if style is self._table.of_margin else min(1, size)
+        saved = briefly_saved(by_split[self.rows].astype(float), among)
         self._table.sheet.fill(FIRST_ROW + self.rows.start, column, len(saved), formula, saved, style)
 
     def of_branch(self, column: int, place: int) -> Expr:

@@ -16,7 +16,7 @@ from tree2xl.workbook.scoring.walks import compared_with, kind_of_test
 from tree2xl.workbook.sheets.drawing import draw
 from tree2xl.xlsx import styles
 from tree2xl.xlsx.charts import shortened
-from tree2xl.xlsx.grid import Highlight, Sheet, lines_for, text_width, width_for
+from tree2xl.xlsx.grid import Highlight, Sheet, as_saved, briefly_saved, lines_for, text_width, width_for
 from tree2xl.xlsx.styles import Style
 
 MIXED = "mixed"
@@ -121,8 +121,8 @@ def _add_counts(sheet: Sheet, places: Places, number: int, scored: Scored, forma
     targets = scored.targets[:, target]
     if columns.has_means:
         known = ~np.isnan(targets)
-        totals, sizes = (np.bincount(reached[known], weights, count).tolist() for weights in (targets[known], None))
-        means = [total / size if size else "" for total, size in zip(totals, sizes)]
+        totals, sizes = (np.bincount(reached[known], weights, count) for weights in (targets[known], None))
+        means = as_saved(briefly_saved(totals / np.where(sizes, sizes, np.nan)))
         style = formats.target.but(vertical="center")
         add(
             columns.count + 1,
