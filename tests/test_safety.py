@@ -117,6 +117,20 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_litter(failure, status, m
     assert book.read_bytes() == b"old" and list(book.parent.iterdir()) == [book]
 
 
+@pytest.mark.parametrize("last_part", ["xl/worksheets/sheet2.xml", "[Content_Types].xml"])
+def test_a_disk_that_fills_on_the_second_core_is_no_success(last_part, monkeypatch, book, capsys):
+    write, usual_turn = zipfile._ZipWriteFile.write, sys.getswitchinterval()
+
+    def fail(part, content):
+        if part._zinfo.filename == last_part:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(part, content)
+
+    monkeypatch.setattr(zipfile._ZipWriteFile, "write", fail)
+    assert run(capsys, "convert", CASE.model, "-o", book, "--no-verify")[0] == 2
+    assert not list(book.parent.iterdir()) and sys.getswitchinterval() == usual_turn
+
+
 def test_a_locked_file_is_left_whole(monkeypatch, book, capsys):
     def locked(*_):
         raise PermissionError(errno.EACCES, "Access is denied")

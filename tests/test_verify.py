@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
+from openpyxl.utils import get_column_letter
 from resaving import Unzipped, rewrite
 from sklearn.tree import DecisionTreeRegressor
 from support import Case, cell_under, edit, run, sample_data
@@ -262,6 +263,18 @@ def test_a_sample_still_holds_saved_values_to_the_engine(sheet, cell, monkeypatc
     planted = re.compile(rf'(<c r="{cell}".*?<v>)[^<]*')
     rewrite(book, Unzipped(book).sheets[sheet], lambda xml: planted.sub(r"\g<1>77", xml, count=1))
     assert [(problem.sheet, problem.cell) for problem in tree2xl.verify(book, model).problems] == [(sheet, cell)]
+
+
+def test_a_sample_calculates_a_shared_formula_far_below_its_first_row(monkeypatch, engine, book):
+    monkeypatch.setattr(sample, "TESTS_RECALCULATED", 1)
+    X, y = sample_data(300)
+    model = xgb.XGBRegressor(n_estimators=2).fit(X, y)
+    tree2xl.convert(model, book, X=X, layout="compact", explain=False)
+    cell = f"{get_column_letter(list(pd.read_excel(book, 'Workings', engine='calamine')).index('Tree 1: leaf') + 1)}301"
+    planted = re.compile(rf'(<c r="{cell}"><f t="shared" si="\d+"/><v>)[^<]*')
+    rewrite(book, Unzipped(book).sheets["Workings"], lambda xml: planted.sub(r"\g<1>777", xml, count=1))
+    (problem,) = tree2xl.verify(book, model, engine=engine).problems
+    assert problem.cell == cell and "shows 777.0 until it is recalculated" in problem.message
 
 
 def test_a_value_in_the_last_gap_is_reported(book):

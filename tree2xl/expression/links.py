@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tree2xl.arrays import Floats
+from tree2xl.arrays import Floats, along_last_axis
 from tree2xl.expression.functions import ABS, EXP, IF, INDEX, LN, MATCH, MAX, MIN, SMALL, SUM
 from tree2xl.expression.nodes import Cell, Expr, Parameter, Scalar, Span, Table
 from tree2xl.expression.operators import Operator, Order, OverItems
@@ -21,7 +21,7 @@ class Row(OverItems):
     has_column, order, title = False, Order.OTHER, "row"
 
     def evaluate(self, *values: Floats) -> Floats:
-        return np.stack(values, axis=-1)
+        return along_last_axis(values)
 
     def formula(self, *operands: Expr) -> Expr:
         first, last = operands[0], operands[-1]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tree2xl.arrays import Floats, Ints
+from tree2xl.arrays import Floats, Ints, along_last_axis
 from tree2xl.expression.evaluation import Values, steps_of, variables_of
 from tree2xl.expression.links import Decision
 from tree2xl.expression.nodes import Expr
@@ -270,7 +270,7 @@ class Ensemble:
         if not self.has_link:
             return margins
         values = Values.of_margins(margins)
-        return np.stack([values[output] for output in self.outputs], axis=-1)
+        return along_last_axis([values[output] for output in self.outputs])
 
     @property
     def every_feature(self) -> tuple[Feature, ...]:

@@ -9,7 +9,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from tree2xl.arrays import Flags, Floats, Ints
+from tree2xl.arrays import Flags, Floats, Ints, along_last_axis
 from tree2xl.expression.evaluation import Values, applied, refusing_parts
 from tree2xl.expression.nodes import Expr
 from tree2xl.expression.operators import Operator, nodes_of
@@ -54,7 +54,7 @@ class Forest:
         splits = [split for tree in trees for split in tree.splits]
         self.is_leaf = np.array([not isinstance(node, Split) for node in nodes])
         self.splits = at = np.flatnonzero(~self.is_leaf)
-        self.ids = np.array([node.id for node in nodes])
+        self.ids = np.array([node.id for node in nodes], dtype=np.int32)
         self.cover = np.array([node.cover for node in nodes])
         self.depth = np.concatenate([tree.depths for tree in trees])
 
@@ -263,7 +263,7 @@ class Forest:
         on_margins = epsilon * (sums / 2 + leaves + 2 * start) + of_the_link + rounding.of_leaves * leaves
 
         def outputs(values: Values) -> Floats:
-            return np.stack([values[output] for output in ensemble.outputs], axis=-1)
+            return along_last_axis([values[output] for output in ensemble.outputs])
 
         of_the_margins = sensitivity(ensemble, outputs, scores.margins, on_margins)
         return on_margins, 4 * epsilon * np.abs(scores.outputs) + of_the_link + of_the_margins

@@ -80,6 +80,11 @@ def as_matrix(values: Any) -> Floats:
     return values.reshape(len(values), -1)
 
 
+def as_leaves(ids: Any) -> Ints:
+    """Narrow, as there is one for each record and tree."""
+    return np.asarray(ids).astype(np.int32).reshape(len(ids), -1)
+
+
 def places_among(predicted: Any, classes: Any) -> Ints | None:
     places = {label: place for place, label in enumerate(np.asarray(classes).tolist())}
     return np.array([places[label] for label in predicted.tolist()]) if np.ndim(predicted) == 1 else None

@@ -22,7 +22,7 @@ from tree2xl.readers import structure
 from tree2xl.readers.catboost.splits import Splits
 from tree2xl.readers.inputs import given_categories, is_missing, names_in_order, refuse_strange_categories
 from tree2xl.readers.model import Model, class_labels, refuse_options
-from tree2xl.readers.native import Native, as_matrix, places_among
+from tree2xl.readers.native import Native, as_leaves, as_matrix, places_among
 from tree2xl.readers.outputs import Link, decision_on, exp, identity, sigmoid
 from tree2xl.records.clues import Clues
 from tree2xl.records.expected import Answers
@@ -223,7 +223,7 @@ class _CatBoostNative(Native):
         classes = None
         if ensemble.classes:
             classes = places_among(np.ravel(predicted("Class")), fitted.classes_ if len(fitted.classes_) else [0, 1])
-        leaves = fitted.calc_leaf_indexes(pool).astype(np.int64)
+        leaves = as_leaves(fitted.calc_leaf_indexes(pool))
         return Answers(
             as_matrix(outputs)[:, -ensemble.output_count :], as_matrix(predicted("RawFormulaVal")), leaves, classes
         )

@@ -8,7 +8,7 @@ import numpy as np
 from tree2xl.arrays import Floats
 from tree2xl.ir import Ensemble
 from tree2xl.readers.inputs import as_codes
-from tree2xl.readers.native import Native, as_matrix, linked, places_among
+from tree2xl.readers.native import Native, as_leaves, as_matrix, linked, places_among
 from tree2xl.records.expected import Answers
 
 
@@ -46,7 +46,7 @@ class LightGBMNative(Native):
         booster, ensemble = self._booster, self._ensemble
         # A random forest's raw score is a sum, though its prediction is a mean.
         margins = as_matrix(booster.predict(X, raw_score=True, **self._how)) / ensemble.divisor
-        leaves = as_matrix(booster.predict(X, pred_leaf=True, **self._how)).astype(np.int64)
+        leaves = as_leaves(booster.predict(X, pred_leaf=True, **self._how))
         if offsets is not None:
             return linked(ensemble, Answers(margins=margins, leaves=leaves), offsets)
         wrapper = self._wrapper

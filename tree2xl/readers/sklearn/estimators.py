@@ -23,7 +23,7 @@ from tree2xl.readers import structure
 from tree2xl.readers.inputs import categorical_input, is_missing, listed_labels, names_in_order
 from tree2xl.readers.library import package_of
 from tree2xl.readers.model import Model, class_labels, refuse_one_class, refuse_options
-from tree2xl.readers.native import Native, as_matrix, places_among
+from tree2xl.readers.native import Native, as_leaves, as_matrix, places_among
 from tree2xl.readers.outputs import Link, decision_on, exp, identity, sigmoid
 from tree2xl.readers.sklearn.trees import read_decision_tree, read_histogram_tree
 from tree2xl.records.expected import Answers
@@ -319,13 +319,13 @@ class _SklearnNative(Native):
 
     def answer(self, X: Any, offsets: Floats | None) -> Answers:
         estimator = self._estimator
-        leaves = as_matrix(self._leaves(X))
+        leaves = as_leaves(self._leaves(X))
         if not self._ensemble.classes:
-            return Answers(as_matrix(estimator.predict(X)), leaves=leaves.astype(np.int64))
+            return Answers(as_matrix(estimator.predict(X)), leaves=leaves)
         return Answers(
             as_matrix(estimator.predict_proba(X))[:, -self._ensemble.output_count :],
             as_matrix(estimator.decision_function(X)) if hasattr(estimator, "decision_function") else None,
-            leaves.astype(np.int64),
+            leaves,
             places_among(estimator.predict(X), estimator.classes_),
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from tree2xl.arrays import Floats
 from tree2xl.ir import Ensemble
 from tree2xl.readers.inputs import as_codes
-from tree2xl.readers.native import Native, as_matrix, places_among
+from tree2xl.readers.native import Native, as_leaves, as_matrix, places_among
 from tree2xl.readers.xgboost.objectives import (
     LOGITRAW_STARTS_FROM_BASE_SCORE,
     QUANTILES_ARE_SORTED,
@@ -89,7 +89,7 @@ class XGBoostNative(Native):
     def answer(self, X: Any, offsets: Floats | None) -> Answers:
         matrix, ensemble = self._matrix(X, offsets), self._ensemble
         margins = as_matrix(self._booster.predict(matrix, output_margin=True, **self._how))
-        leaves = as_matrix(self._booster.predict(matrix, pred_leaf=True, **self._how)).astype(np.int64)
+        leaves = as_leaves(self._booster.predict(matrix, pred_leaf=True, **self._how))
         outputs, classes = as_matrix(self._booster.predict(matrix, **self._how)), None
         if wrapper := self._wrapper:
             how = {**self._how, "base_margin": offsets}
