@@ -1,25 +1,31 @@
 """Measure tree2xl beside a baseline, in one run, and print the tables of docs/performance.md.
 
 Each measurement has a process to itself, with the libraries on one thread. Times are CPU seconds, and leave out
-training and imports.
-Name parts to run only those: reference, command, reading, parts, scale, growth.
+training, and in Python also imports.
+Name parts to run only those: reference, command, features, scale, growth.
 """
 
 import os
 
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ["POLARS_MAX_THREADS"] = "1"
 
+import logging
 import multiprocessing
+import pickle
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
+
+logging.getLogger("tree2xl").setLevel(logging.ERROR)
+warnings.simplefilter("ignore")
 
 
 class Cost(NamedTuple):
@@ -31,15 +37,14 @@ class Cost(NamedTuple):
 
 
 def measured(work: Callable[[], Any], path: Path | None = None, who: int = resource.RUSAGE_SELF) -> Cost:
-    before, started = resource.getrusage(who), time.monotonic()
+    """The time includes that of any other program that it runs. `who` is whose memory counts."""
+    before, started = sum(os.times()[2:4]) + time.process_time(), time.monotonic()
     result = work()
-    after = resource.getrusage(who)
-    peak = after.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-    remark = (
-        f"{result.layout}; {result.records_recalculated:,} of {result.records:,}" if hasattr(result, "layout") else ""
-    )
+    seconds = sum(os.times()[2:4]) + time.process_time() - before
+    peak = resource.getrusage(who).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    remark = f"{result.records_recalculated:,} of {result.records:,}" if hasattr(result, "layout") else ""
     size = path.stat().st_size / 1e6 if path else 0
-    return Cost(sum(after[:2]) - sum(before[:2]), peak, size, remark, time.monotonic() - started)
+    return Cost(seconds, peak, size, remark, time.monotonic() - started)
 
 
 def baseline(path: Path) -> Cost:
@@ -74,18 +79,46 @@ def open_in_libreoffice(path: Path) -> Cost:
     return measured(lambda: convert_with_libreoffice(path, target, profile), who=resource.RUSAGE_CHILDREN)
 
 
-def part(name: str, is_ours: bool) -> Cost:
-    import parts
+def command(folder: Path, *arguments: str, runs: int = 1) -> Cost:
+    """`folder` keeps Python's compiled modules from run to run, as an installed package has them."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "compiled")}
+    run = partial(subprocess.run, [sys.executable, *arguments], env=environment, check=True, capture_output=True)
+    return min(measured(run, who=resource.RUSAGE_CHILDREN) for _ in range(runs))
 
-    return measured(getattr(parts, name)()[is_ours])
+
+def export_by_command(folder: Path, workload: str, shape: dict[str, int], *options: str) -> Cost:
+    import pandas as pd
+    import workloads
+
+    model, X, y = getattr(workloads, workload)(**shape)
+    (folder / "model.pkl").write_bytes(pickle.dumps(model))
+    named = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
+    named.assign(y=y).to_csv(folder / "rows.csv", index=False)
+    files = [str(folder / "model.pkl"), "--data", str(folder / "rows.csv"), "-o", str(folder / "book.xlsx")]
+    return command(folder, "-m", "tree2xl", "convert", *files, "--trust-pickle", "--target", "y", *options)
 
 
-def command(*arguments: str) -> Cost:
-    """The best of five, once Python has cached its compiled modules, as it has for an installed package."""
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
-        run = partial(subprocess.run, [sys.executable, *arguments], env=environment, check=True, capture_output=True)
-        return min(measured(run, who=resource.RUSAGE_CHILDREN) for _ in range(6))
+def time_feature(folder: Path, group: str, place: int) -> list[str]:
+    """In Python on the small and the large input, and then by command. The small one counts the best of three."""
+    from features import FEATURES
+    from loans import SIZES, Book
+
+    feature, in_python, by_command = FEATURES[group][place], [], []
+    for name, size in SIZES.items():
+        if name == "large" and not feature.is_timed_large:
+            return [*in_python, "", *by_command, ""]
+        (folder / name).mkdir(exist_ok=True)
+        ways, runs = feature.ways(Book(folder / name, *size)), range(3 if name == "small" else 1)
+        ours = min(measured(ways.python) for _ in runs).seconds
+        usual = ways.usual and min(measured(ways.usual) for _ in runs).seconds
+        in_python.append(f"{figures(ours)} s ({figures(usual / ours)}×)" if usual else f"{figures(ours)} s")
+        cost = ways.command and command(folder, "-m", "tree2xl", *ways.command, runs=len(runs))
+        by_command.append(f"{figures(cost.seconds)} s" if cost else "")
+    return [*in_python, *by_command]
+
+
+def figures(number: float) -> str:
+    return f"{number:.2g}" if 0.01 <= number < 9.95 else f"{number:.{0 if number > 1 else 3}f}"
 
 
 def parse(trees: int) -> Cost:
@@ -98,29 +131,7 @@ def parse(trees: int) -> Cost:
     return measured(lambda: parse_dump(text, "dump"))._replace(remark=str(text.count("\n")))
 
 
-def read_records(path: Path, by: str) -> Cost:
-    """From the file to checked numbers and labels, beside the tool that only loads its cells."""
-    import pandas as pd
-    import python_calamine
-    import workloads
-
-    from tree2xl.options import ModelOptions, RecordOptions
-    from tree2xl.readers.sources import open_model
-    from tree2xl.records import spreadsheet  # noqa: F401
-    from tree2xl.records.load import Given, load_records
-
-    ensemble, options = open_model(workloads.customers_model()).read(ModelOptions()).ensemble, RecordOptions()
-    work = {
-        "pandas": lambda: pd.read_csv(path),
-        "python-calamine": lambda: (
-            python_calamine.load_workbook(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
-        ),
-        "tree2xl": lambda: load_records(ensemble, Given(path, options).table(ensemble), None, options, None),
-    }[by]
-    return min(measured(work) for _ in range(3))
-
-
-def apart(function: Callable[..., Cost], *arguments: Any) -> Cost:
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
@@ -178,20 +189,20 @@ def report_reference(folder: Path) -> None:
     row("`verify` of that", f"{seconds:.1f} s ({costs['Baseline'].seconds / seconds:.1f}×)", "", "", "")
 
 
-def report_parts(folder: Path) -> None:
-    import parts
+def report_features(folder: Path) -> None:
+    from features import FEATURES
 
-    table("Part", "The usual tool", "Its time", "tree2xl")
-    for name, (title, tool) in parts.TITLES.items():
-        theirs, ours = (apart(part, name, is_ours).seconds for is_ours in (False, True))
-        row(title, tool, f"{theirs:.2f} s", f"{ours:.2f} s ({theirs / ours:.1f}×)")
+    for group, features in FEATURES.items():
+        table(group, "The usual tool", "Python, small", "Large", "Command, small", "Large")
+        for place, feature in enumerate(features):
+            row(feature.title, feature.tool, *apart(time_feature, folder, group, place))
 
 
 def report_command(folder: Path) -> None:
     case = Path(__file__).parents[1] / "fixtures" / "corpus" / "2.1-binary"
     convert = ["-m", "tree2xl", "convert", str(case / "dump.txt"), "--data", str(case / "rows.csv")]
     options = ["--objective", "binary:logistic", "--base-score", "0.41", "-o", str(folder / "six.xlsx")]
-    usual, ours = command("-c", "import pandas").seconds, command(*convert, *options).seconds
+    usual, ours = (command(folder, *each, runs=6).seconds for each in (["-c", "import pandas"], [*convert, *options]))
     table("A whole command, imports included", "Time")
     row("Importing pandas", f"{usual:.2f} s")
     row("Converting a dump of six trees, with 64 records", f"{ours:.2f} s ({ours / usual:.1f} times as long)")
@@ -212,9 +223,10 @@ def report_scale(folder: Path) -> None:
     }
     if workloads.PIMA.exists():
         jobs["Unpruned forest of 100 trees on Pima"] = ("pima_forest", {})
-    table("The whole default job", "Time", "Wait", "Peak memory", "File", "Layout; records recalculated")
+    table("The whole default job", "Python", "Wait", "Peak memory", "File", "Records recalculated", "Command")
     for name, job in jobs.items():
-        cost = apart(export, folder / "book.xlsx", *job, {"live_rows": 1000} if "--live-rows" in name else {})
+        options, flags = ({"live_rows": 1000}, ["--live-rows", "1000"]) if "--live-rows" in name else ({}, [])
+        cost = apart(export, folder / "book.xlsx", *job, options)
         row(
             name,
             f"{cost.seconds:.0f} s",
@@ -222,6 +234,7 @@ def report_scale(folder: Path) -> None:
             f"{cost.peak_megabytes:,.0f} MB",
             f"{cost.file_megabytes:.1f} MB",
             cost.remark,
+            f"{apart(export_by_command, folder, *job, *flags).seconds:.0f} s",
         )
 
 
@@ -242,26 +255,10 @@ def report_growth(folder: Path) -> None:
     )
 
 
-def report_reading(folder: Path) -> None:
-    import workloads
-
-    table("Reading records of 20 numbers, a label and an id", "The usual tool", "tree2xl")
-    for name, count, tool in (("rows.csv", 100_000, "pandas"), ("rows.xlsx", 20_000, "python-calamine")):
-        frame, path = workloads.customers(count), folder / name
-        frame.to_csv(path, index=False) if tool == "pandas" else frame.to_excel(path, index=False)
-        theirs, ours = apart(read_records, path, tool).seconds, apart(read_records, path, "tree2xl").seconds
-        row(
-            f"{count:,} in {path.suffix[1:]}",
-            f"{tool}: {theirs:.2f} s",
-            f"{ours:.2f} s ({ours / theirs:.1f} times as long)",
-        )
-
-
 PARTS = {
     "reference": report_reference,
     "command": report_command,
-    "reading": report_reading,
-    "parts": report_parts,
+    "features": report_features,
     "scale": report_scale,
     "growth": report_growth,
 }

@@ -67,11 +67,6 @@ def customers(count: int) -> pd.DataFrame:
     return frame.assign(region=region, id=[f"C{number}" for number in range(count)])
 
 
-def customers_model() -> Any:
-    X = customers(2000).drop(columns="id")
-    return xgboost.XGBRegressor(n_estimators=20, enable_categorical=True).fit(X, X.iloc[:, :20].sum(axis=1))
-
-
 def hundred_classes() -> tuple[Any, np.ndarray, np.ndarray]:
     X, y = make_classification(5_000, 20, n_informative=15, n_classes=100, random_state=0)
     return xgboost.XGBClassifier(n_estimators=5, max_depth=4).fit(X.round(3), y), X[:1000].round(3), y[:1000]
