@@ -111,6 +111,36 @@ def test_a_point_far_down_a_file_of_decimal_commas_parts_thousands(tmp_path):
     assert read(tmp_path, content)[[0, -1], 0].tolist() == [1.5, 1234]
 
 
+@pytest.mark.parametrize(
+    ("first", "last", "note", "wanted"),
+    [("3,000", "2", "0,5", [3, 2]), ("3", "2,0", "0,5", [3, 2]), ("3,000", "2", "x", None), ("3.000", "2", "x", None)],
+)
+def test_whole_numbers_with_a_mark_go_by_the_whole_file(first, last, note, wanted, tmp_path):
+    content = "größe;is new;city;note\n" + "".join(f"{size};1;NA;{note}\n" for size in (first, *"1" * 500, last))
+    if wanted is None:
+        with pytest.raises(tree2xl.InputError, match="may hold a decimal mark"):
+            read(tmp_path, content)
+    else:
+        assert read(tmp_path, content)[[0, -1], 0].tolist() == wanted
+
+
+@pytest.mark.parametrize("gap", "\t;")
+def test_thousands_do_not_hide_columns_in_another_order(gap, tmp_path):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.integers(1000, 90_000, 200), random.integers(1, 90, 200)])
+    model = DecisionTreeRegressor(max_depth=4).fit(X, X[:, 0] / 1000 + X[:, 1])
+    assert (read(tmp_path, "".join(f"{pay:,}{gap}{age}\n" for pay, age in X), model, decimal=".") == X).all()
+    with pytest.raises(tree2xl.InputError, match="takes its columns in order"):
+        read(tmp_path, "".join(f"{age}{gap}{pay:,}\n" for pay, age in X), model, decimal=".")
+
+
+def test_tabs_and_decimal_commas_fit_a_model_without_names(tmp_path):
+    X = np.random.default_rng(0).uniform([1, 1000], [9, 90_000], (200, 2)).round(3)
+    model = DecisionTreeRegressor(max_depth=4).fit(X, X[:, 0] * 10_000 + X[:, 1])
+    content = pd.DataFrame(X).to_csv(sep="\t", decimal=",", float_format="%.3f", index=False, header=False)
+    assert (read(tmp_path, content, model) == X).all()
+
+
 @pytest.mark.parametrize("as_dummies", [False, True])
 def test_labels_that_look_like_numbers_with_decimal_commas(as_dummies, tmp_path):
     lightgbm, random = pytest.importorskip("lightgbm"), np.random.default_rng(0)

@@ -277,6 +277,23 @@ def test_a_sample_calculates_a_shared_formula_far_below_its_first_row(monkeypatc
     assert problem.cell == cell and "shows 777.0 until it is recalculated" in problem.message
 
 
+@pytest.mark.parametrize("scale", [1e-7, 3e-8, 1e-9])
+def test_a_tiny_target_leaves_a_sound_workbook_sound(scale, book):
+    X, y = sample_data(200)
+    model = xgb.XGBRegressor(n_estimators=4, max_depth=3).fit(X, y * scale)
+    tree2xl.convert(model, book, X=X, y=y * scale)
+    assert tree2xl.verify(book, model).verified
+
+
+def test_a_thorough_check_in_many_batches_reaches_every_leaf(monkeypatch, book):
+    monkeypatch.setattr(sample, "TESTS_IF_THOROUGH", 1)
+    X, y = sample_data(50)
+    model = xgb.XGBRegressor(n_estimators=2, max_depth=3).fit(X, y)
+    tree2xl.convert(model, book, X=X, y=y)
+    report = tree2xl.verify(book, model, thorough=True)
+    assert report.verified and report.made_up_records > 30 and report.reached.leaves == report.reached.reachable_leaves
+
+
 def test_a_value_in_the_last_gap_is_reported(book):
     dump, X = (
         ["0:[x<0.234999999] yes=1,no=2,missing=1\n1:leaf=0\n2:leaf=1\n"],

@@ -17,10 +17,14 @@ from tree2xl.expression.evaluation import Values
 from tree2xl.expression.links import ClassLabel
 from tree2xl.ir.forest import Forest, Scores
 from tree2xl.workbook_format.names import (
+    COMPARE,
+    FIT,
     OVER_ALL_RECORDS,
+    REVIEW_WORKINGS,
     SCORE,
     SHAP_WORKINGS,
     SPLIT_WORKINGS,
+    STABILITY,
     SUMMARY,
     TEST_RECORDS,
     WHAT_IF,
@@ -31,7 +35,10 @@ from tree2xl.xlsx.saved_sheet import SavedSheet
 from tree2xl.xlsx.values import CellError, Value
 
 _NEVER_SAMPLED = (WHAT_IF, WHAT_IF_WORKINGS, SPLIT_WORKINGS, SHAP_WORKINGS, TEST_RECORDS)
+_OF_MEASURES = (FIT, COMPARE, STABILITY, REVIEW_WORKINGS)
 _ROUNDING = 1e-9
+_SIZE_OF_A_RATIO = 1e-5
+"""However small the margins are, a measure such as R² rounds as 1 does."""
 _NUMBER = re.compile(r"(?i)[\d\s.,'’]|e[+-]")
 
 
@@ -72,6 +79,7 @@ def stale_values(every: Sequence[SavedValues], engine: Engine, margin_size: floa
     """The first wrong one on each sheet."""
     for sheet, saved in every:
         name = sheet.name
+        size = max(margin_size, _SIZE_OF_A_RATIO) if name in _OF_MEASURES else margin_size
         for row, cells in sorted(saved.items()):
             (live,) = engine.read(name, row, min(cells), 1, max(cells) - min(cells) + 1)
             now = dict(enumerate(live, min(cells)))
@@ -79,7 +87,7 @@ def stale_values(every: Sequence[SavedValues], engine: Engine, margin_size: floa
                 each
                 for each in sorted(cells)
                 if cells[each] != now[each]
-                and not is_same(cells[each], now[each], margin_size)
+                and not is_same(cells[each], now[each], size)
                 and not _is_same_sentence(name, sheet[each].formula(row) or "", cells[each], now[each])
             ]
             if stale:

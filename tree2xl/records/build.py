@@ -80,6 +80,7 @@ def build_records(
     ensemble: Ensemble, table: Table, options: RecordOptions, expected_count: int | None = None
 ) -> tuple[Ensemble, Records]:
     """Also returns the ensemble, whose inputs take the table's names and order where the model has none."""
+    table.given_decimal = options.decimal
     target_columns = named_columns(table, options.target, "--target")
     asked_to_keep = named_columns(table, options.keep, "--keep")
     weight_columns = named_columns(table, [options.weight], "--weight") if isinstance(options.weight, str) else []

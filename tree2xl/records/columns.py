@@ -13,6 +13,7 @@ from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
 from tree2xl.ir import Ensemble
 from tree2xl.records.cuts import raw_cuts, spans
 from tree2xl.records.labels import ENCODING_HINT
+from tree2xl.records.notation import only_mark
 from tree2xl.records.numbers import number_in
 from tree2xl.records.table import SparseColumns, Table
 
@@ -134,7 +135,8 @@ def _values(table: Table, column: int) -> Floats:
     cells = table.columns[column][:_ROWS_COMPARED]
     if cells.dtype != object:
         return cells.astype(float)
-    decimal = "," if table.delimiter == ";" else "."
+    likeliest = "," if table.delimiter == ";" else table.decimal
+    decimal = table.given_decimal or only_mark(cells.tolist()) or likeliest
     return np.array([number_in(cell, decimal) for cell in cells.tolist()], dtype=float)
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 from tree2xl.arrays import Ints
 from tree2xl.errors import InputError
-from tree2xl.records.numbers import MISSING_WORDS, looks_numeric
+from tree2xl.records.numbers import MISSING_WORDS, looks_numeric, marks_of
 from tree2xl.records.rows import ROWS_TO_SNIFF, Vocabulary, filled, find_start, is_blank, names_found, table_of
 from tree2xl.records.table import Column, Table, refuse_oversize
 
@@ -74,9 +74,9 @@ def read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
     header = top[place][1] if has_header else None
     sample = [cells for _, cells in top[first_record:]]
     lines_above = top[first_record - 1][0] if first_record else 0
-    decimal = max(".,".replace(delimiter, ""), key=lambda mark: len(_plain_columns(sample, mark)))
+    decimal, numeric = _plain_numbers(sample, delimiter)
     rectangle = _Rectangle(source, lines_above, width, decimal)
-    columns, lines = rectangle.read(sample) or _read_by_row(source, place, has_header)
+    columns, lines = (sample and rectangle.read(numeric)) or _read_by_row(source, place, has_header)
 
     table, kept = table_of(name, [cells for _, cells in top[:place]], header, columns, lines)
     table.delimiter, table.decimal = delimiter, decimal
@@ -86,12 +86,20 @@ def read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
     return table
 
 
-def _plain_columns(sample: list[list[str]], decimal: str) -> set[int]:
-    return {
-        column
-        for column, cells in enumerate(zip(*sample))
-        if all(_PLAIN_NUMBER[decimal].fullmatch(cell) or cell in _MISSING_SPELLINGS for cell in cells)
-    }
+def _plain_numbers(sample: list[list[str]], delimiter: str) -> tuple[str, set[int]]:
+    """A decimal mark, and the columns that pandas may read with it. The others stay text, to be judged later."""
+    columns = list(zip(*sample))
+
+    def plain_with(mark: str) -> set[int]:
+        return {
+            column
+            for column, cells in enumerate(columns)
+            if all(_PLAIN_NUMBER[mark].fullmatch(cell) or cell in _MISSING_SPELLINGS for cell in cells)
+        }
+
+    # 3,000 could be either, so a column needs a cell such as 0,5.
+    with_commas = {each for each in plain_with(",") if any(marks_of(cell) == "," for cell in columns[each])}
+    return (",", with_commas) if with_commas and delimiter != "," else (".", plain_with("."))
 
 
 def _sniffed_length(text: str) -> int:
@@ -133,12 +141,11 @@ class _Rectangle:
         texts = self._frame(usecols=[column], dtype=object, na_values=[""])[column]
         return texts.set_axis(texts.index + self._first_line)
 
-    def read(self, sample: list[list[str]]) -> tuple[list[Column], Ints] | None:
-        """None if the records are no such rectangle. Columns that start with plain numbers are read as numbers."""
+    def read(self, numeric: set[int]) -> tuple[list[Column], Ints] | None:
+        """None if the records are no such rectangle. The `numeric` columns are read as numbers if they all are."""
         content, delimiter = self._content, self._source.delimiter
-        if not sample or self._width == 1 or delimiter == " " or not delimiter.isascii() or b"\0" in content:
+        if self._width == 1 or delimiter == " " or not delimiter.isascii() or b"\0" in content:
             return None
-        numeric = _plain_columns(sample, self._decimal)
         try:
             frame = self._frame(
                 dtype={column: object for column in range(self._width) if column not in numeric},

@@ -27,14 +27,17 @@ def _first_cells(table: Table, column: int) -> Sequence[Any]:
     return table.first_texts[column] if table.first_texts else table.columns[column][:_CELLS_SAMPLED].tolist()
 
 
-def _only_mark(cells: Iterable[Any]) -> str | None:
+def only_mark(cells: Iterable[Any]) -> str | None:
     return next((marks for marks in map(marks_of, _marked(cells)) if len(marks) == 1), None)
 
 
 def _texts_with_marks(table: Table, column: int) -> list[str]:
     cells = table.columns[column]
-    if cells.dtype != object and not (table.read_as_text and (cells.astype(float) % 1 > 0).any()):
-        return []
+    if cells.dtype != object:
+        # Reading the column again takes time, so it must show some sign of a mark.
+        may_have_marks = (cells.astype(float) % 1 > 0).any() or _marked(_first_cells(table, column))
+        if not (table.read_as_text and may_have_marks):
+            return []
     return list(dict.fromkeys(_marked(table.as_written(column))))
 
 
@@ -43,18 +46,18 @@ def decimal_mark(table: Table, columns: Sequence[int], given: str | None = None)
     if given or table.is_sparse:
         return given or "."
     for column in columns:
-        if mark := _only_mark(_first_cells(table, column)):
+        if mark := only_mark(_first_cells(table, column)):
             return mark
     doubtful = {column: texts for column in columns if (texts := _texts_with_marks(table, column))}
     for texts in doubtful.values():
-        if mark := _only_mark(texts):
+        if mark := only_mark(texts):
             return mark
     doubtful = {column: texts for column, texts in doubtful.items() if any(map(marks_of, texts))}
     if not doubtful:
         return "."
     # A date or an address also has points and commas, so only columns of numbers count.
     others = (_first_cells(table, column) for column in range(len(table.names)))
-    marks = {_only_mark(cells) for cells in others if all(map(looks_numeric, cells))} - {None}
+    marks = {only_mark(cells) for cells in others if all(map(looks_numeric, cells))} - {None}
     if len(marks) == 1:
         return str(marks.pop())
     for column, texts in doubtful.items():
@@ -75,7 +78,7 @@ def refuse_doubtful_scale(table: Table, column: int, values: Floats, cuts: Float
     apart, fractions_apart = orders_apart(values, cuts), orders_apart(values[values != np.floor(values)], cuts)
     if max(apart, fractions_apart) < _ORDERS_OF_DOUBT:
         return
-    if table.columns[column].dtype != object and (not table.read_as_text or _only_mark(_first_cells(table, column))):
+    if table.columns[column].dtype != object and (not table.read_as_text or only_mark(_first_cells(table, column))):
         return  # Plain numbers, of which some can be read in only one way.
     cells = table.as_written(column)
     texts = [cell for cell in pd.unique(cells).tolist() if isinstance(cell, str)]

@@ -76,6 +76,7 @@ class Table:
     delimiter: str = ""
     decimal: str = "."
     """The mark under which its columns of floats were read, before the whole file could be judged."""
+    given_decimal: str | None = None
     guessed_encoding: bool = False
     """Whether it is text in an encoding that neither the file nor the user named, other than UTF-8."""
     first_texts: Sequence[Sequence[Any]] = ()

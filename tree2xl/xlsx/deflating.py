@@ -17,8 +17,7 @@ from zlib_ng import zlib_ng
 DeflateError: Any = zlib_ng.error
 
 _MOST_PENDING = 40
-_SHORT_TURN = 0.0001
-"""In seconds. The codec takes Python's lock back many times in a block, and would wait 5 ms for it each time."""
+_SHORT_TURN_SECONDS = 0.0001
 
 
 def open_to_read(archive: ZipFile, name: str) -> IO[bytes]:
@@ -72,15 +71,27 @@ class ZipInBackground:
 
 
 @contextmanager
+def _short_turns() -> Iterator[None]:
+    """The codec takes Python's lock back many times in a block, and would wait 5 ms for it each time."""
+    usual = sys.getswitchinterval()
+    if usual < 2 * _SHORT_TURN_SECONDS:  # Another thread that writes may have set it, and will put it back.
+        yield
+        return
+    sys.setswitchinterval(_SHORT_TURN_SECONDS)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+
+
+@contextmanager
 def zip_in_background(path: Path, level: int) -> Iterator[ZipInBackground]:
-    with ZipFile(path, "w", ZIP_DEFLATED) as archive:
-        second_core, usual_turn = ThreadPoolExecutor(1), sys.getswitchinterval()
+    with ZipFile(path, "w", ZIP_DEFLATED) as archive, _short_turns():
+        second_core = ThreadPoolExecutor(1)
         parts = ZipInBackground(archive, level, second_core)
         try:
-            sys.setswitchinterval(min(usual_turn, _SHORT_TURN))
             yield parts
             parts.catch_up()
         finally:
-            sys.setswitchinterval(usual_turn)
             second_core.shutdown(cancel_futures=True)
             parts.close_part()
