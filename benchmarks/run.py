@@ -169,13 +169,19 @@ def report_reference(folder: Path) -> None:
         | {name: partial(apart, export, paths[name], "regressor", {}, options) for name, options in jobs.items()}
         | {"verify": partial(apart, check, paths["The whole default job"])}
     )
-    seconds = costs.pop("verify").seconds
+    checked = costs.pop("verify")
     opened = (
         {name: apart(open_in_libreoffice, path) for name, path in list(paths.items())[::-1]}
         if find_libreoffice()
         else {}
     )
-    table("", "Export", "File", "LibreOffice load and recalculation", "LibreOffice memory")
+
+    def times(cost: Cost) -> list[str]:
+        base = costs["Baseline"]
+        pairs = (cost.seconds, base.seconds), (cost.waited, base.waited)
+        return [f"{own:.1f} s ({usual / own:.1f}×)" for own, usual in pairs]
+
+    table("", "Time", "Wait", "File", "LibreOffice load and recalculation", "LibreOffice memory")
     for name, cost in costs.items():
         base, cells = costs["Baseline"], ["not installed"] * 2
         if opened:
@@ -184,9 +190,9 @@ def report_reference(folder: Path) -> None:
                 f"{own.seconds:.1f} s ({opened['Baseline'].seconds / own.seconds:.1f}×)",
                 f"{own.peak_megabytes:,.0f} MB",
             ]
-        speed, size = base.seconds / cost.seconds, base.file_megabytes / cost.file_megabytes
-        row(name, f"{cost.seconds:.1f} s ({speed:.1f}×)", f"{cost.file_megabytes:.1f} MB ({size:.1f}×)", *cells)
-    row("`verify` of that", f"{seconds:.1f} s ({costs['Baseline'].seconds / seconds:.1f}×)", "", "", "")
+        size = base.file_megabytes / cost.file_megabytes
+        row(name, *times(cost), f"{cost.file_megabytes:.1f} MB ({size:.1f}×)", *cells)
+    row("`verify` of that", *times(checked), "", "", "")
 
 
 def report_features(folder: Path) -> None:

@@ -35,7 +35,7 @@ from tree2xl.workbook.comparison import FAILED
 from tree2xl.workbook.places import Places
 from tree2xl.workbook.registry import Registry
 from tree2xl.workbook.shape import compared_in, seen_labels, shape_for
-from tree2xl.workbook.sizing import LAYOUTS, SPARE_ROWS, choose_layout, template_rows
+from tree2xl.workbook.sizing import LAYOUTS, SPARE_ROWS, choose_layout, compression_for, template_rows
 from tree2xl.workbook.snapshots import Choices
 from tree2xl.workbook.writing import Origin, write
 from tree2xl.workbook_format.names import TEST_RECORDS
@@ -132,7 +132,7 @@ def convert(
     story = story_of(source, loaded, report, fingerprint, title, words)
     origin = Origin(loaded.model_names, loaded.model.is_dump, _storable(loaded.model))
     with written_atomically(target) if isinstance(target, Path) else written_to_stream(target) as draft:
-        report.seal = write(draft, places, registry, story, origin, size.compression(shape.rows))
+        report.seal = write(draft, places, registry, story, origin, compression_for(chosen, size, shape.rows))
         if verify:
             check_written(draft, trial, report)
             if report.ok and FAILED in tests.statuses:

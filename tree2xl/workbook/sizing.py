@@ -58,10 +58,6 @@ class Size:
             self.largest_sheet_bytes.rows_within(_SHEET_XML_BYTES),
         )
 
-    def compression(self, rows: int) -> int:
-        """Level 7 saves a twentieth of the file in twice the time, which only a small one leaves the second core."""
-        return 7 if self.file_bytes.of(rows) <= MAILABLE_BYTES else 5
-
 
 def _row_work(ensemble: Ensemble) -> RowWork:
     tests = steps = 0
@@ -136,3 +132,8 @@ def choose_layout(ensemble: Ensemble, asked: str, records: int, spare: int, expl
     chosen = fitting[-1]
     note = f"The layout is {chosen}, as a calculating sheet for each tree would take about {megabytes:,.0f} MB."
     return LAYOUTS[chosen], sizes[chosen], "" if chosen == first else note
+
+
+def compression_for(layout: Layout, size: Size, rows: int) -> int:
+    """Level 7 saves 4% in twice the time, which a second core can spare for a small file. `sheets` gains nothing."""
+    return 7 if isinstance(layout, Compact) and size.file_bytes.of(rows) <= MAILABLE_BYTES else 5
