@@ -113,7 +113,10 @@ def test_a_point_far_down_a_file_of_decimal_commas_parts_thousands(tmp_path):
 
 @pytest.mark.parametrize(
     ("first", "last", "note", "wanted"),
-    [("3,000", "2", "0,5", [3, 2]), ("3", "2,0", "0,5", [3, 2]), ("3,000", "2", "x", None), ("3.000", "2", "x", None)],
+    [
+        *(("3,000", "2", "0,5", [3, 2]), ("3", "2,0", "0,5", [3, 2])),
+        *(("3,000", "2", "x", None), ("3.000", "2", "x", None), ("3", "2.000", "x", None)),
+    ],
 )
 def test_whole_numbers_with_a_mark_go_by_the_whole_file(first, last, note, wanted, tmp_path):
     content = "größe;is new;city;note\n" + "".join(f"{size};1;NA;{note}\n" for size in (first, *"1" * 500, last))
@@ -139,6 +142,17 @@ def test_tabs_and_decimal_commas_fit_a_model_without_names(tmp_path):
     model = DecisionTreeRegressor(max_depth=4).fit(X, X[:, 0] * 10_000 + X[:, 1])
     content = pd.DataFrame(X).to_csv(sep="\t", decimal=",", float_format="%.3f", index=False, header=False)
     assert (read(tmp_path, content, model) == X).all()
+
+
+def test_a_cut_that_only_parts_blanks_is_no_sign_of_another_order(tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 2)).round(3)
+    X[::3, 1] = np.nan
+    y = 100 * X[:, 0] + 500 * np.isnan(X[:, 1])
+    model = xgb.XGBRegressor(n_estimators=3, max_depth=1).fit(X, y)
+    assert model.get_booster().trees_to_dataframe().query("Feature == 'f1'").Split.abs().min() > np.nanmax(abs(X[:, 1]))
+    content = pd.DataFrame(X, columns=["a", "b"]).assign(y=y).to_csv(index=False)
+    np.testing.assert_array_equal(read(tmp_path, content, model, target="y"), X)
 
 
 @pytest.mark.parametrize("as_dummies", [False, True])

@@ -11,7 +11,7 @@ from tree2xl.arguments import as_names
 from tree2xl.arrays import Floats
 from tree2xl.errors import InputError, counted, did_you_mean, listed, quoted
 from tree2xl.ir import Ensemble
-from tree2xl.records.cuts import raw_cuts, spans
+from tree2xl.records.cuts import parts_blanks, raw_cuts, spans
 from tree2xl.records.labels import ENCODING_HINT
 from tree2xl.records.notation import only_mark
 from tree2xl.records.numbers import number_in
@@ -168,7 +168,12 @@ class _ByThresholds:
         """Records of one segment can miss a feature's thresholds, so a misfit needs a second sign."""
         table, every = self._table, range(len(self._table.names))
         judged = sorted(self._cuts) if len(table) >= _ROWS_TO_JUDGE else []
-        misfits = [position for position in judged if not self._fits(position, columns[position])]
+        misfits = [
+            position
+            for position in judged
+            if not self._fits(position, columns[position])
+            and not parts_blanks(self._values(columns[position]), self._cuts[position])
+        ]
 
         def fitted_by(candidates: Sequence[int]) -> Iterator[int]:
             return (position for position in misfits if any(self._fits(position, column) for column in candidates))

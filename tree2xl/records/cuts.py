@@ -10,6 +10,8 @@ from tree2xl.ir import Bound, Ensemble
 from tree2xl.limits import MAGNITUDE
 
 _MANY_VALUES = 5
+_BEYOND_THE_END = 5
+"""Such a cut is twice the largest training value, which may not be among the records."""
 
 
 def raw_cuts(ensemble: Ensemble) -> dict[int, Floats]:
@@ -34,6 +36,16 @@ def spans(values: Floats, cuts: Floats) -> bool:
     if not len(values) or ((cuts >= values.min()) & (cuts <= values.max())).mean() < 0.5:
         return False
     return len(cuts) < 3 or len(values) < 50 or bool(((values >= cuts[0]) & (values <= cuts[-1])).mean() > 0.02)
+
+
+def parts_blanks(values: Floats, cuts: Floats) -> bool:
+    """Whether they could be, but for a cut beyond either end, with which XGBoost parts blanks from all numbers."""
+    present = values[~np.isnan(values)]
+    if not 0 < len(present) < len(values):
+        return False
+    is_end = ((cuts == cuts[0]) & (cuts < present.min())) | ((cuts == cuts[-1]) & (cuts > present.max()))
+    others = cuts[~(is_end & (np.abs(cuts) <= _BEYOND_THE_END * np.abs(present).max()))]
+    return not len(others) or spans(values, others)
 
 
 def orders_apart(values: Floats, cuts: Floats) -> float:

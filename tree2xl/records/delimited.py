@@ -80,6 +80,7 @@ def read_delimited(text: str, name: str, vocabulary: Vocabulary) -> Table:
 
     table, kept = table_of(name, [cells for _, cells in top[:place]], header, columns, lines)
     table.delimiter, table.decimal = delimiter, decimal
+    table.has_round_thousands = delimiter != "," and ".000" in text
     table.first_texts = [[cells[column] for cells in sample if column < len(cells)] for column in kept]
     if any(column.dtype != object for column in columns):
         table.read_as_text = cache(lambda column: rectangle.texts(kept[column]))

@@ -34,8 +34,8 @@ def only_mark(cells: Iterable[Any]) -> str | None:
 def _texts_with_marks(table: Table, column: int) -> list[str]:
     cells = table.columns[column]
     if cells.dtype != object:
-        # Reading the column again takes time, so it must show some sign of a mark.
-        may_have_marks = (cells.astype(float) % 1 > 0).any() or _marked(_first_cells(table, column))
+        # Reading the column again takes time, so there must be some sign of a mark.
+        may_have_marks = cells.dtype.kind == "f" and (table.has_round_thousands or (cells % 1 > 0).any())
         if not (table.read_as_text and may_have_marks):
             return []
     return list(dict.fromkeys(_marked(table.as_written(column))))

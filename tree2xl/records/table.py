@@ -77,6 +77,8 @@ class Table:
     decimal: str = "."
     """The mark under which its columns of floats were read, before the whole file could be judged."""
     given_decimal: str | None = None
+    has_round_thousands: bool = False
+    """Whether a whole number that was read with a point may be one such as 3.000."""
     guessed_encoding: bool = False
     """Whether it is text in an encoding that neither the file nor the user named, other than UTF-8."""
     first_texts: Sequence[Sequence[Any]] = ()
