@@ -285,6 +285,23 @@ def test_a_tiny_target_leaves_a_sound_workbook_sound(scale, book):
     assert tree2xl.verify(book, model).verified
 
 
+@pytest.mark.parametrize("level, step", [(0.004, 2e-13), (1e-9, 1e-13), (1e-13, 1e-15)])
+def test_predictions_that_all_but_tie_are_ranked_apart_in_the_engine_too(level, step, book):
+    X = np.arange(60.0)[:, None]
+    model = DecisionTreeRegressor().fit(X, X[:, 0])
+    model.tree_.value[:] = level + step * model.tree_.value
+    assert tree2xl.convert(model, book, X=X, y=2 * model.predict(X)).verified
+    assert tree2xl.verify(book, model).verified
+
+
+def test_a_prediction_half_way_between_two_keys_of_rank_may_round_either_way(book):
+    X, y = np.arange(30.0)[:, None], 0.5 ** np.arange(30)
+    model = DecisionTreeRegressor().fit(X, y)
+    assert 2**-13 in model.predict(X)
+    assert tree2xl.convert(model, book, X=X, y=y).verified
+    assert tree2xl.verify(book, model).verified
+
+
 def test_a_thorough_check_in_many_batches_reaches_every_leaf(monkeypatch, book):
     monkeypatch.setattr(sample, "TESTS_IF_THOROUGH", 1)
     X, y = sample_data(50)

@@ -15,18 +15,25 @@ BANDS = 10
 _CURVE_POINTS = 40
 _DIGITS = 12
 """Sums of the same leaves in another order must still tie."""
+_KEY_OF_ZERO = 2 * 10**_DIGITS
+"""Every key is large, so a half that an engine rounds the other way changes only its last digit."""
+_LARGEST_POWER = 300
 
 
 class Ranks:
     def __init__(self, ledger: Ledger, title: str, values: Paired, counted: Working) -> None:
         largest = float(np.abs(values.value[np.isfinite(values.value)]).max(initial=0)) or 1.0
-        self.values = ledger.column(
-            f"{title}, rounded", paired.rounded(values, _DIGITS - math.ceil(math.log10(largest))), counted
-        )
-        ranks = np.searchsorted(np.sort(self.values.value), self.values.value) + 1
+        # Keys are whole numbers, since formualizer's RANK takes any two within 1e-12 for equal.
+        self._scale = 10.0 ** min(_DIGITS - math.ceil(math.log10(largest)), _LARGEST_POWER)
+        keys = paired.rounded(values * self._scale, 0) + _KEY_OF_ZERO
+        self._keys = ledger.column(f"{title}: key to rank by", keys, counted)
+        ranks = np.searchsorted(np.sort(self._keys.value), self._keys.value) + 1
         self.rank = ledger.column(
-            f"{title}: rank", Paired(RANK(self.values.formula, self.values.whole, 1), ranks), self.values
+            f"{title}: rank", Paired(RANK(self._keys.formula, self._keys.whole, 1), ranks), self._keys
         )
+
+    def value_at(self, rank: Paired) -> Paired:
+        return (self._keys.smallest(rank) - _KEY_OF_ZERO) / self._scale
 
 
 def _running(values: Working, level: Working, rank: Working) -> Paired:
@@ -116,7 +123,7 @@ class Ranking:
         own = BANDS * (level - 1) + band
         places = self.band.count_up_to(own - 1) + 1, self.band.count_up_to(own)
         return [
-            when(count_where((self.band, own)) > 0, self._ranks.values.smallest(self._rank_at(level, at)), EMPTY)
+            when(count_where((self.band, own)) > 0, self._ranks.value_at(self._rank_at(level, at)), EMPTY)
             for at in places
         ]
 
