@@ -12,11 +12,13 @@ import xgboost as xgb
 from openpyxl.utils import get_column_letter
 from resaving import Unzipped, rewrite
 from sklearn.tree import DecisionTreeRegressor
-from support import Case, cell_under, edit, run, sample_data
+from support import Case, Live, cell_under, edit, run, sample_data
 
 import tree2xl
 from tree2xl.checking import sample
 from tree2xl.checking.engines import convert_with_libreoffice
+from tree2xl.checking.what_if import WhatIfTrial
+from tree2xl.checking.witness import Witness
 from tree2xl.readers import thresholds
 from tree2xl.readers.xgboost import trees as xgboost_trees
 from tree2xl.workbook.scoring import walks
@@ -285,6 +287,21 @@ def test_a_tiny_target_leaves_a_sound_workbook_sound(scale, book):
     assert tree2xl.verify(book, model).verified
 
 
+@pytest.mark.parametrize("measure", ["RMSE", "R²"])
+def test_a_wrong_saved_measure_of_a_tiny_target_is_still_found(measure, book):
+    X, y = sample_data(200)
+    model = DecisionTreeRegressor(max_depth=3).fit(X, y * 1e-7)
+    tree2xl.convert(model, book, X=X, y=y * 1e-7)
+    cell = f"B{Live(book).row_of('Fit', measure)}"
+    saved = re.compile(rf'(<c r="{cell}".*?<v>)([^<]*)')
+
+    def nudged(xml):
+        return saved.sub(lambda found: f"{found[1]}{float(found[2]) * 1.0001}", xml, count=1)
+
+    rewrite(book, Unzipped(book).sheets["Fit"], nudged)
+    assert [(problem.sheet, problem.cell) for problem in tree2xl.verify(book, model).problems] == [("Fit", cell)]
+
+
 @pytest.mark.parametrize("level, step", [(0.004, 2e-13), (1e-9, 1e-13), (1e-13, 1e-15)])
 def test_predictions_that_all_but_tie_are_ranked_apart_in_the_engine_too(level, step, book):
     X = np.arange(60.0)[:, None]
@@ -309,6 +326,21 @@ def test_a_thorough_check_in_many_batches_reaches_every_leaf(monkeypatch, book):
     tree2xl.convert(model, book, X=X, y=y)
     report = tree2xl.verify(book, model, thorough=True)
     assert report.verified and report.made_up_records > 30 and report.reached.leaves == report.reached.reachable_leaves
+
+
+def test_batches_after_what_if_is_detached_are_still_held_to_the_model(monkeypatch, book):
+    monkeypatch.setattr(sample, "TESTS_IF_THOROUGH", 1)
+    X, y = sample_data(50)
+    model = xgb.XGBRegressor(n_estimators=2, max_depth=3).fit(X, y)
+    tree2xl.convert(model, book, X=X, y=y)
+    detach = WhatIfTrial.detach
+
+    def detach_and_stop_typing(trial):
+        detach(trial)
+        monkeypatch.setattr(Witness, "type_records", lambda witness, raw: None)
+
+    monkeypatch.setattr(WhatIfTrial, "detach", detach_and_stop_typing)
+    assert tree2xl.verify(book, model, thorough=True).status == "MISMATCH"
 
 
 def test_a_value_in_the_last_gap_is_reported(book):
